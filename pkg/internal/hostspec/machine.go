@@ -1,0 +1,61 @@
+package hostspec
+
+import "encoding/json"
+
+// Machine is a machine entry.
+type Machine struct {
+	SSH        *SSH     `json:"ssh,omitempty"`
+	Local      bool     `json:"local,omitempty"`
+	Address    string   `json:"address,omitempty"`
+	Tags       []string `json:"tags,omitempty"`
+	StateDir   string   `json:"stateDir,omitempty"`
+	Supervisor string   `json:"supervisor,omitempty"`
+	// Platform is the Nix system that the machine's closures were built for.
+	Platform string `json:"platform,omitempty"`
+
+	// System is a NixOS closure.
+	System string `json:"system,omitempty"`
+	// Activation is "switch" (the default), "boot" or "test".
+	Activation string `json:"activation,omitempty"`
+	// Reboot is "never" (the default), "if-needed" or "always".
+	Reboot         string `json:"reboot,omitempty"`
+	ConfirmTimeout string `json:"confirmTimeout,omitempty"`
+	RebootTimeout  string `json:"rebootTimeout,omitempty"`
+
+	Health  *Health           `json:"health,omitempty"`
+	Secrets map[string]Secret `json:"secrets,omitempty"`
+	// MaxUnavailable bounds, by tag, how many machines switch at once.
+	MaxUnavailable map[string]int `json:"maxUnavailable,omitempty"`
+	// ContinueOnFailure lets other systems switch after this one fails.
+	ContinueOnFailure bool `json:"continueOnFailure,omitempty"`
+	// Build is "coordinator" (the default), "target" or a builder's machine id.
+	Build           string `json:"build,omitempty"`
+	KeepGenerations int    `json:"keepGenerations,omitempty"`
+	// Guest is the id of the provider resource that this machine runs in.
+	Guest string `json:"guest,omitempty"`
+}
+
+// SSH says how to reach a host.
+type SSH struct {
+	Host string `json:"host"`
+	Port int    `json:"port,omitempty"`
+	User string `json:"user,omitempty"`
+	// HostKey holds the pinned Ed25519 keys: more than one during a rotation.
+	HostKey Strings `json:"hostKey"`
+	// Jump holds the hosts to pass through, nearest first.
+	Jump []SSH `json:"jump,omitempty"`
+	// Sudo is whether a user other than root works through sudo. It defaults to true.
+	Sudo *bool `json:"sudo,omitempty"`
+}
+
+// Strings is a list that may be written as a single string.
+type Strings []string
+
+// UnmarshalJSON reads a string or a list of strings.
+func (s *Strings) UnmarshalJSON(raw []byte) error {
+	if len(raw) == 0 || raw[0] != '"' {
+		return json.Unmarshal(raw, (*[]string)(s))
+	}
+	*s = Strings{""}
+	return json.Unmarshal(raw, &(*s)[0])
+}

@@ -1,0 +1,54 @@
+// Package hostspec holds machine and service entries as Go types. The agent
+// shares them, so the package imports nothing heavy.
+package hostspec
+
+// Service is a service entry.
+type Service struct {
+	Closure string `json:"closure"`
+	// ExtraPaths are further store paths that the command or environment names.
+	ExtraPaths []string `json:"extraPaths,omitempty"`
+	// Command starts relative to the closure. It defaults to the only program in its bin.
+	Command []string          `json:"command,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Health  *Health           `json:"health,omitempty"`
+	Secrets map[string]Secret `json:"secrets,omitempty"`
+	// Type is "daemon" (the default), or "oneshot" for a job that runs once per change.
+	Type string `json:"type,omitempty"`
+	// Timer is a systemd calendar expression. It makes the service a recurring job.
+	Timer string `json:"timer,omitempty"`
+	User  string `json:"user,omitempty"`
+	// Unit holds extra systemd settings by section, then name.
+	Unit        map[string]map[string]Strings `json:"unit,omitempty"`
+	StopTimeout string                        `json:"stopTimeout,omitempty"`
+	// RestartWith holds the ids of dependencies whose changes restart this service.
+	RestartWith    []string `json:"restartWith,omitempty"`
+	MaxUnavailable int      `json:"maxUnavailable,omitempty"`
+	// Build is "coordinator", "target" or a builder's machine id. It defaults to the machine's.
+	Build string `json:"build,omitempty"`
+}
+
+// Health is a check made on the host: exactly one of HTTP, TCP and Command.
+type Health struct {
+	HTTP    string   `json:"http,omitempty"`
+	TCP     string   `json:"tcp,omitempty"`
+	Command []string `json:"command,omitempty"`
+	Timeout string   `json:"timeout,omitempty"`
+}
+
+// Secret is a reference to a secret, with where it goes on the host.
+type Secret struct {
+	File        string `json:"file,omitempty"`
+	Key         string `json:"key,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	From        string `json:"from,omitempty"`
+	Output      string `json:"output,omitempty"`
+
+	// Env names an environment variable that also gets a service's secret.
+	Env string `json:"env,omitempty"`
+
+	// These place a machine's secret.
+	Path  string `json:"path,omitempty"`
+	Owner string `json:"owner,omitempty"`
+	Group string `json:"group,omitempty"`
+	Mode  string `json:"mode,omitempty"`
+}
