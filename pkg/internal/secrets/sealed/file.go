@@ -150,7 +150,7 @@ func (f *File) Fingerprint(key string) (string, error) {
 
 func (f *File) missing(key string) error {
 	keys := slices.Sorted(maps.Keys(f.leaves))
-	if key == "" {
+	if key == "" && len(keys) > 0 {
 		return fault.Inputf("%s: no key is named, and this is not a binary file", f.Name).Next("name one of: %s", some(keys))
 	}
 	below := slices.DeleteFunc(slices.Clone(keys), func(k string) bool { return !strings.HasPrefix(k, key+"/") })

@@ -1,0 +1,186 @@
+// Package secrets decrypts and writes SOPS files. It uses age keys only, and
+// never contacts a key service. It is the only package that links SOPS; others
+// reach it through session.Secrets.
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/origin"
+	"nxd/pkg/internal/redact"
+	"nxd/pkg/internal/secrets/sealed"
+	"nxd/pkg/internal/session"
+	"nxd/pkg/internal/statedir"
+)
+
+// Store implements session.Secrets for one command.
+type Store struct {
+	state statedir.Dir
+
+	// mu guards the caches, and is held while decrypting so that prompts for a
+	// passphrase or a hardware key come one at a time.
+	mu     sync.Mutex
+	kept   map[[2]string]*sealed.File // by name and digest
+	opened map[string]outcome         // by digest
+	keys   keyring
+}
+
+// outcome is a decrypted file or the reason it is not. A failure is kept too,
+// so that a hundred readers do not ask for one passphrase a hundred times.
+type outcome struct {
+	values map[string][]byte // by ciphertext
+	err    error
+}
+
+var _ session.Secrets = (*Store)(nil)
+
+// New gives a store that finds kept copies in a state directory.
+func New(state statedir.Dir) *Store {
+	return &Store{state: state, kept: map[[2]string]*sealed.File{}, opened: map[string]outcome{}, keys: keyring{}}
+}
+
+// Resolve implements session.Secrets.
+func (s *Store) Resolve(ctx context.Context, d *document.Deployment, outputs document.Outputs, ref document.Secret) ([]byte, error) {
+	if ref.From != "" {
+		output, known := outputs[ref.From][ref.Output]
+		if !known {
+			return nil, fault.Failf("%s has no output %q", ref.From, ref.Output).Next("check the output's name, and that %s is applied", ref.From)
+		}
+		if output.Secret == nil {
+			return []byte(output.Value), nil // already in documents, so not worth masking
+		}
+		ref = *output.Secret
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	file, err := s.holding(d, ref)
+	if err != nil {
+		return nil, err
+	}
+	value, err := s.decrypt(file, ref.Key)
+	redact.Add(value)
+	return value, err
+}
+
+// holding finds a file with the very ciphertext that ref was sealed against: the
+// kept copy, or else the repository's file, since a state directory can be lost
+// and a provider's secret is saved after evaluation.
+func (s *Store) holding(d *document.Deployment, ref document.Secret) (*sealed.File, error) {
+	if ref.Fingerprint == "" {
+		return s.working(d, ref.File)
+	}
+	place := sealed.Place(ref.File, ref.Key)
+	matches := func(f *sealed.File) bool {
+		fingerprint, _ := f.Fingerprint(ref.Key)
+		return fingerprint == ref.Fingerprint
+	}
+	kept, err := s.keptCopy(d, ref.File)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", place, err)
+	}
+	if kept != nil && matches(kept) {
+		return kept, nil
+	}
+	working, err := s.working(d, ref.File)
+	switch {
+	case err == nil && matches(working):
+		return working, nil
+	case kept == nil && errors.Is(err, fs.ErrNotExist):
+		return nil, fault.Inputf("%s: neither the file nor its kept copy in %s is here", place, s.state.Secrets()).
+			Next("use the state directory that nxd-eval used, run in the repository, or make a bundle with nxd-plan --bundle")
+	case kept == nil && errors.Is(err, fs.ErrPermission):
+		return nil, err
+	}
+	return nil, fault.Refusef(fault.SecretMismatch, "%s: the encrypted value differs from the one that was planned", place).
+		Next("evaluate and plan again, or restore the file")
+}
+
+// keptCopy gives nil if there is none.
+func (s *Store) keptCopy(d *document.Deployment, name string) (*sealed.File, error) {
+	id := [2]string{name, d.SecretFiles[name]}
+	if f := s.kept[id]; f != nil {
+		return f, nil
+	}
+	data, err := sealed.Kept(s.state, d.SecretFiles[name])
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	s.kept[id], err = sealed.Parse(name, data)
+	return s.kept[id], err
+}
+
+func (s *Store) working(d *document.Deployment, name string) (*sealed.File, error) {
+	return sealed.Read(name, origin.Path(s.state, d.Name, name))
+}
+
+func (s *Store) decrypt(file *sealed.File, key string) ([]byte, error) {
+	ciphertext, err := file.Ciphertext(key)
+	if err != nil {
+		return nil, err
+	}
+	result, done := s.opened[file.Digest]
+	if !done {
+		var plain *plainFile
+		if plain, result.err = open(file, s.keys); result.err == nil {
+			result.values = plain.cipher.values
+		}
+		s.opened[file.Digest] = result
+	}
+	if result.err != nil {
+		return nil, fmt.Errorf("%s: %w", sealed.Place(file.Name, key), result.err)
+	}
+	value, ok := result.values[ciphertext]
+	if !ok && ciphertext != "" {
+		return nil, fault.Inputf("%s: the file's own rules leave this value unencrypted", sealed.Place(file.Name, key)).
+			Next("check its unencrypted_suffix and encrypted_regex")
+	}
+	return append([]byte{}, value...), nil
+}
+
+// Saved implements session.Secrets.
+func (s *Store) Saved(d *document.Deployment, sink document.Secret) (*document.Secret, error) {
+	file, err := s.working(d, sink.File)
+	if err == nil {
+		sink.Fingerprint, err = file.Fingerprint(sink.Key)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, sealed.ErrNoKey) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return &sink, nil
+}
+
+// Recipients implements session.Secrets.
+func (s *Store) Recipients(d *document.Deployment, name string) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept, err := s.keptCopy(d, name)
+	if err != nil {
+		return nil, err
+	}
+	working, err := s.working(d, name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var recipients []string
+	for _, f := range []*sealed.File{kept, working} {
+		if f != nil {
+			recipients = append(recipients, f.Recipients...)
+		}
+	}
+	slices.Sort(recipients)
+	return slices.Compact(recipients), nil
+}
