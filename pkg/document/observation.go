@@ -48,3 +48,8 @@ type Provenance struct {
 	At     string  `json:"at,omitempty"`
 	Source *Source `json:"source,omitempty"`
 }
+
+// Vacant is the Version of a resource that does not exist yet, but about which
+// something is known, such as a machine that nxd has never written to. It meets
+// an empty expectation.
+const Vacant = "vacant"

@@ -70,3 +70,20 @@ func Of(err error) *Error {
 
 // Is reports whether err is a refusal with this code.
 func Is(err error, code Code) bool { return err != nil && Of(err).Code == code }
+
+// List describes each error that errors.Join put in err. One that was wrapped
+// afterwards stays whole, so that its context is kept.
+func List(err error) []*Error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		if err == nil {
+			return nil
+		}
+		return []*Error{Of(err)}
+	}
+	var all []*Error
+	for _, inner := range joined.Unwrap() {
+		all = append(all, List(inner)...)
+	}
+	return all
+}
