@@ -18,10 +18,10 @@ import (
 type Server struct {
 	// Build identifies the agent's executable.
 	Build string
-	// Silence is how long the coordinator may send nothing before it counts as gone. Zero is for ever.
+	// Silence is how long the coordinator may send nothing before it counts as gone.
 	Silence time.Duration
-	// OnPing and OnGone, if set, report that the coordinator is alive, and that it has left.
-	OnPing, OnGone func()
+	// OnPing, if set, reports that the coordinator is alive.
+	OnPing func()
 
 	handlers map[string]handler
 }
@@ -66,18 +66,15 @@ type connection struct {
 	calls map[uint32]*Call // nil once the coordinator is gone
 }
 
-// Serve answers calls until the coordinator is gone and every handler has returned.
-func (s *Server) Serve(r io.Reader, w io.Writer) error {
+// Serve answers calls until ctx ends or the coordinator is gone, and then waits for the handlers.
+func (s *Server) Serve(ctx context.Context, r io.Reader, w io.Writer) error {
 	if err := greet(w, s.Build); err != nil {
 		return err
 	}
 	c := &connection{Server: s, out: &sender{w: w}, calls: map[uint32]*Call{}}
 	ended := make(chan error, 1)
 	go func() { ended <- c.receive(bufio.NewReaderSize(listener{r, &c.heard}, 64<<10)) }()
-	err := c.watch(ended)
-	if s.OnGone != nil {
-		s.OnGone()
-	}
+	err := c.watch(ctx, ended)
 	c.mu.Lock()
 	for _, call := range c.calls {
 		call.stop()
@@ -103,10 +100,7 @@ func (l listener) Read(p []byte) (int, error) {
 }
 
 // watch counts quiet ticks and not time, so that a host which was itself paused blames nobody.
-func (c *connection) watch(ended <-chan error) error {
-	if c.Silence == 0 {
-		return <-ended
-	}
+func (c *connection) watch(ctx context.Context, ended <-chan error) error {
 	const ticks = 10
 	tick := time.NewTicker(c.Silence / ticks)
 	defer tick.Stop()
@@ -114,6 +108,8 @@ func (c *connection) watch(ended <-chan error) error {
 		select {
 		case err := <-ended:
 			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		case <-tick.C:
 			if quiet++; c.heard.Swap(false) {
 				quiet = 0

@@ -13,7 +13,7 @@ import (
 )
 
 func testServer() *Server {
-	s := &Server{Build: "b1"}
+	s := &Server{Build: "b1", Silence: time.Minute}
 	Handle(s, "echo", func(_ context.Context, c *Call, word *string) (string, error) {
 		c.Logf("heard %s", *word)
 		return *word, nil
@@ -37,7 +37,7 @@ func connect(t *testing.T, s *Server) (*Client, func()) {
 	served := make(chan struct{})
 	go func() {
 		_, _ = io.WriteString(toClient, "Welcome from a login shell")
-		_ = s.Serve(fromClient, toClient)
+		_ = s.Serve(t.Context(), fromClient, toClient)
 		close(served)
 	}()
 	cut := func() {
@@ -106,12 +106,11 @@ func TestStalledStreamHoldsUpNoOtherCall(t *testing.T) {
 }
 
 func TestSilentCoordinatorIsGone(t *testing.T) {
-	gone := false
-	s := &Server{Silence: 10 * time.Millisecond, OnGone: func() { gone = true }}
+	s := &Server{Silence: 10 * time.Millisecond}
 	r, w := io.Pipe()
 	defer func() { _ = w.Close() }()
-	if err := s.Serve(r, io.Discard); err == nil || !gone {
-		t.Errorf("error %v, gone %v", err, gone)
+	if err := s.Serve(t.Context(), r, io.Discard); err == nil || !strings.Contains(err.Error(), "silent") {
+		t.Errorf("serving ended with %v", err)
 	}
 }
 
@@ -146,7 +145,7 @@ func FuzzFrames(f *testing.F) {
 		if one, err := readFrame(bytes.NewReader(data)); err == nil && !bytes.HasPrefix(data, encode(one)) {
 			t.Errorf("frame %v does not encode back to its bytes", one)
 		}
-		_ = testServer().Serve(bytes.NewReader(data), io.Discard)
+		_ = testServer().Serve(t.Context(), bytes.NewReader(data), io.Discard)
 		c := NewClient(io.MultiReader(strings.NewReader("nxd-agent/1 b\n"), bytes.NewReader(data)), io.Discard)
 		_ = c.Call(t.Context(), "echo", "", new(string), Options{})
 	})

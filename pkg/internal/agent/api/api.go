@@ -1,0 +1,154 @@
+// Package api holds the methods of nxd-agent and their messages. A change here
+// that an older agent would misread needs a new wire.Version.
+package api
+
+import (
+	"encoding/json"
+
+	"nxd/pkg/internal/agent/record"
+)
+
+// The methods. Those that change the deployment need the lock.
+const (
+	MethodObserve = "observe" // Observe gives a Snapshot
+	MethodLock    = "lock"    // Lock gives the ids of the claims that are done already
+	MethodChange  = "change"  // Change gives whether it was done already
+	MethodFinish  = "finish"  // Finish releases old store paths
+	MethodRoster  = "roster"  // Roster amends the roster
+	MethodStore   = "store"   // the call's stream carries a store request and its reply
+	MethodHistory = "history" // gives a History for each record
+	MethodLogs    = "logs"    // Logs gives text
+)
+
+// Observe asks for the state of a deployment on the host.
+type Observe struct {
+	// Services are the ids of entries to look for even if they have no record.
+	Services []string `json:"services,omitempty"`
+	// Paths are the store paths to look for.
+	Paths []string `json:"paths,omitempty"`
+	// Supervisor is the machine's setting.
+	Supervisor string `json:"supervisor,omitempty"`
+	// Health asks for each health check to be made.
+	Health bool `json:"health,omitempty"`
+}
+
+// Snapshot is the state of a deployment on the host.
+type Snapshot struct {
+	// Platform is the host's Nix system.
+	Platform string `json:"platform"`
+	// Supervisor is what the machine's setting comes to here.
+	Supervisor string          `json:"supervisor,omitempty"`
+	Records    []record.Record `json:"records,omitempty"`
+	// Found is what is really there, by record name.
+	Found map[string]Found `json:"found,omitempty"`
+	// Held gives the NAR hash of each path that was asked for and is there.
+	Held   map[string]string `json:"held,omitempty"`
+	Trust  *record.Trust     `json:"trust,omitempty"`
+	Roster []string          `json:"roster,omitempty"`
+}
+
+// Found is what is there under one record's name, whoever owns it.
+type Found struct {
+	// Installed says that a supervisor knows the service.
+	Installed bool `json:"installed,omitempty"`
+	// Drift says how it differs from its record, in words that do not vary between looks.
+	Drift string `json:"drift,omitempty"`
+	// Unhealthy is what a failing health check said.
+	Unhealthy string `json:"unhealthy,omitempty"`
+	// InDoubt says that a job was started and that nothing knows how it ended.
+	InDoubt bool `json:"inDoubt,omitempty"`
+	// Data is the service's data directory, if there is anything in it.
+	Data string `json:"data,omitempty"`
+}
+
+// Run is one application of a plan.
+type Run struct {
+	ID     string `json:"id"`
+	Digest string `json:"digest"`
+	// Order is above that of every change that the coordinator has seen.
+	Order    int64           `json:"order"`
+	Deployed json.RawMessage `json:"deployed"`
+	Policy   record.Policy   `json:"policy"`
+}
+
+// Lock takes the deployment's lock for a run, and checks its claims under it.
+type Lock struct {
+	Run     Run     `json:"run"`
+	Machine string  `json:"machine"`
+	Who     string  `json:"who"`
+	Claims  []Claim `json:"claims,omitempty"`
+}
+
+// Step is what a change does.
+type Step string
+
+// The steps.
+const (
+	Put     Step = "put"     // start a service, or set a machine's secrets; undone if it fails
+	Check   Step = "check"   // wait for health, and record the entry
+	Note    Step = "note"    // only record the entry
+	Remove  Step = "remove"  // stop it, and keep its data
+	Release Step = "release" // drop the mark, and leave it running
+
+	// A machine's change in parts, for work that outlasts one connection.
+	Begin  Step = "begin"
+	Commit Step = "commit"
+	Abort  Step = "abort"
+)
+
+// Claim is what an action expects of the host.
+type Claim struct {
+	ID   string `json:"id"`
+	Step Step   `json:"step"`
+	// Expect is the record's version.
+	Expect string `json:"expect,omitempty"`
+	Adopt  bool   `json:"adopt,omitempty"`
+	// From is the service that this one is renamed from, and FromExpect its record's version.
+	From       string `json:"from,omitempty"`
+	FromExpect string `json:"fromExpect,omitempty"`
+	// LeavesData says that a removal was approved knowing of data.
+	LeavesData bool `json:"leavesData,omitempty"`
+	// Rerun says that running a job in doubt again was approved.
+	Rerun bool `json:"rerun,omitempty"`
+	// Supervisor is the machine's setting.
+	Supervisor string `json:"supervisor,omitempty"`
+}
+
+// Change is one action.
+type Change struct {
+	Claim
+	// Mark is what to record. The agent fills in what only it knows.
+	Mark *record.Mark `json:"mark,omitempty"`
+	// Values holds the secrets. One in Mark.Secrets that it lacks keeps its present value.
+	Values map[string][]byte `json:"values,omitempty"`
+	// Roots, Tables and Keep are for the kept copy.
+	Roots  []string        `json:"roots,omitempty"`
+	Tables json.RawMessage `json:"tables,omitempty"`
+	Keep   int             `json:"keep"`
+	// Policy replaces the recorded one, and Roster amends the roster. Both are for a machine.
+	Policy *record.Policy `json:"policy,omitempty"`
+	Roster Roster         `json:"roster,omitzero"`
+}
+
+// Finish ends a run.
+type Finish struct {
+	Keep int `json:"keep"`
+}
+
+// Roster names machines that have joined and left the deployment.
+type Roster struct {
+	Add  []string `json:"add,omitempty"`
+	Drop []string `json:"drop,omitempty"`
+}
+
+// History is one record with its kept generations.
+type History struct {
+	Record record.Record `json:"record"`
+	Copies []record.Copy `json:"copies"`
+}
+
+// Logs asks for the end of a service's output.
+type Logs struct {
+	ID    string `json:"id"`
+	Lines int    `json:"lines"`
+}

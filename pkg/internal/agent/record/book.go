@@ -1,0 +1,211 @@
+package record
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nxd/pkg/internal/atomicfile"
+	"nxd/pkg/internal/fault"
+)
+
+// Book is the directory of one deployment's records. Each is a file of JSON
+// lines: the Record, then its Copies, oldest first. One rename changes both, and
+// observing reads only the first line.
+//
+// A caller that writes holds the deployment's lock, and writes one record from one goroutine.
+type Book struct{ dir string }
+
+const extension = ".jsonl"
+
+var namePattern = regexp.MustCompile(`^(machine|[A-Za-z0-9_.-]+:[A-Za-z0-9_.-]+)$`)
+
+// Open gives the book in a deployment's directory. It writes nothing.
+func Open(deploymentDir string) Book { return Book{filepath.Join(deploymentDir, "records")} }
+
+// Parse reads the first line of a record's file.
+func Parse(line []byte) (Record, error) {
+	var r Record
+	err := json.Unmarshal(line, &r)
+	switch {
+	case r.Format != Format && strings.HasPrefix(r.Format, "nxd.record/"):
+		return r, fault.Failf("a record has the format %q, and this nxd reads %s", r.Format, Format).Next("use the nxd that deployed it, or a newer one")
+	case err == nil && (r.Format != Format || !namePattern.MatchString(Name(r.ID))):
+		err = errors.New("it has no format or no id")
+	}
+	if err != nil {
+		return r, fault.Failf("a record is damaged: %w", err).Next("restore the file, or delete it and give its entry adopt = true")
+	}
+	return r, nil
+}
+
+// read gives a record, and with copies the lines that follow it. A record that was never written has no Format.
+func (b Book) read(name string, copies bool) (Record, []byte, error) {
+	if !namePattern.MatchString(name) {
+		return Record{}, nil, fmt.Errorf("%q cannot name a record", name)
+	}
+	f, err := os.Open(filepath.Join(b.dir, name+extension))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, nil, nil
+	} else if err != nil {
+		return Record{}, nil, err
+	}
+	defer func() { _ = f.Close() }()
+	lines := bufio.NewReader(f)
+	line, err := lines.ReadBytes('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Record{}, nil, err
+	}
+	r, err := Parse(line)
+	if err != nil {
+		return r, nil, fmt.Errorf("%s: %w", f.Name(), err)
+	}
+	var rest []byte
+	if copies {
+		rest, err = io.ReadAll(lines)
+	}
+	return r, rest, err
+}
+
+// Get gives an entry's record. One that was never written is empty.
+func (b Book) Get(id string) (Record, error) {
+	r, _, err := b.read(Name(id), false)
+	return r, err
+}
+
+// All gives every record, in the order of their names.
+func (b Book) All() ([]Record, error) {
+	files, err := os.ReadDir(b.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var records []Record
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name(), extension); ok {
+			r, _, err := b.read(name, false)
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, r)
+		}
+	}
+	return records, nil
+}
+
+// Copies gives an entry's kept generations, oldest first.
+func (b Book) Copies(id string) ([]Copy, error) {
+	_, rest, err := b.read(Name(id), true)
+	if err != nil {
+		return nil, err
+	}
+	var copies []Copy
+	for line := range bytes.Lines(rest) {
+		var c Copy
+		if err := json.Unmarshal(line, &c); err != nil {
+			return nil, fmt.Errorf("a kept generation of %s is damaged: %w", id, err)
+		}
+		copies = append(copies, c)
+	}
+	return copies, nil
+}
+
+// SetPending durably notes that a change begins or, with nil, that it was undone.
+func (b Book) SetPending(id string, p *Pending) error {
+	r, rest, err := b.read(Name(id), true)
+	if err != nil {
+		return err
+	}
+	if r.Pending = p; r.Generation == 0 {
+		r.ID = id
+	}
+	return b.write(r, rest)
+}
+
+// Commit finishes a change, and keeps that many generations. A nil mark leaves
+// the record of a removed entry, or of a released one.
+func (b Book) Commit(c Copy, mark *Mark, released bool, keep int) error {
+	r, rest, err := b.read(Name(c.ID), true)
+	if err != nil {
+		return err
+	}
+	if r.WrittenBy != "" {
+		r.Earlier = last(append(r.Earlier, r.WrittenBy), remembered)
+	}
+	r.Generation++
+	r.ID, r.WrittenBy, r.Order, r.Deployed = c.ID, c.WrittenBy, c.Order, c.Deployed
+	if c.Generation = r.Generation; mark != nil {
+		c.Entry = mark.Entry
+	} else if released {
+		keep = max(keep, 2) // the generation that was released still runs
+	}
+	r.Current, r.Released, r.Pending = mark, released, nil
+	line, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	lines := append(slices.Collect(bytes.Lines(rest)), append(line, '\n'))
+	return b.write(r, bytes.Join(last(lines, max(keep, 1)), nil))
+}
+
+func (b Book) write(r Record, copies []byte) error {
+	r.Format = Format
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return b.save(Name(r.ID)+extension, slices.Concat(line, []byte("\n"), copies))
+}
+
+func (b Book) save(file string, data []byte) error {
+	if err := atomicfile.MkdirAll(b.dir, 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(b.dir, file), data, 0o600)
+}
+
+// Roots gives the store paths that kept generations need. A removed entry's are
+// released once keep later plans have changed the host, or the machine is retired.
+func (b Book) Roots(keep int) ([]string, error) {
+	records, err := b.All()
+	if err != nil {
+		return nil, err
+	}
+	copies, plans, retired := make([][]Copy, len(records)), map[string]int64{}, false
+	for i, r := range records {
+		if copies[i], err = b.Copies(r.ID); err != nil {
+			return nil, err
+		}
+		for _, c := range copies[i] {
+			plans[c.WrittenBy] = max(plans[c.WrittenBy], c.Order)
+		}
+		retired = retired || Name(r.ID) == Machine && r.Generation > 0 && !r.Live()
+	}
+	var roots []string
+	for i, r := range records {
+		for _, mark := range r.Marks() {
+			roots = append(roots, mark.Paths...)
+		}
+		since := 0
+		for _, order := range plans {
+			if order >= r.Order {
+				since++
+			}
+		}
+		if r.Live() || r.Released || !retired && since < keep {
+			for _, c := range copies[i] {
+				roots = append(roots, c.Roots...)
+			}
+		}
+	}
+	slices.Sort(roots)
+	return slices.Compact(roots), nil
+}

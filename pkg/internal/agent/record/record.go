@@ -1,0 +1,181 @@
+// Package record is a host's own account of a deployment: what each entry was
+// deployed as, by which plan, and its last few generations. A record is the
+// ownership mark, and the truth that a coordinator plans against.
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Format names the stored form of records.
+const Format = "nxd.record/v1"
+
+// Machine is the name of the machine's own record. A service's has a colon.
+const Machine = "machine"
+
+// remembered bounds the lists of earlier plans and of superseded secrets.
+const remembered = 16
+
+// Name gives the name of an entry's record. It leaves out the machine's name, so
+// a renamed machine keeps its records.
+func Name(id string) string {
+	if name, _, ok := strings.Cut(id, "@"); ok {
+		return name
+	}
+	return Machine
+}
+
+// Record is one entry's mark. It outlives the entry, so that no version repeats.
+type Record struct {
+	Format string `json:"format"`
+	ID     string `json:"id"`
+	// Generation counts finished changes.
+	Generation int `json:"generation"`
+	// WrittenBy is the digest of the plan that finished the last, and Earlier those before it.
+	WrittenBy string   `json:"writtenBy,omitempty"`
+	Earlier   []string `json:"earlier,omitempty"`
+	// Order places the last change among all of the deployment's, on any host.
+	Order int64 `json:"order,omitempty"`
+	// Deployed is the last change's provenance, which the agent does not read.
+	Deployed json.RawMessage `json:"deployed,omitempty"`
+	// Current is nil once the entry is removed or released.
+	Current  *Mark `json:"current,omitempty"`
+	Released bool  `json:"released,omitempty"`
+	// Pending is written before a change has any effect, and goes when it is finished or undone.
+	Pending *Pending `json:"pending,omitempty"`
+}
+
+// Mark is what an entry is deployed as.
+type Mark struct {
+	Entry json.RawMessage `json:"entry"`
+	// Paths is the whole closure.
+	Paths []string `json:"paths,omitempty"`
+	// Secrets gives, by name, the fingerprint of each value that the host holds.
+	Secrets map[string]string `json:"secrets,omitempty"`
+	// Superseded lists fingerprints that it held before.
+	Superseded []string `json:"superseded,omitempty"`
+	// Triggers gives a digest of each entry in restartWith.
+	Triggers map[string]string `json:"triggers,omitempty"`
+	// RenamedFrom is the record that a service's data came from.
+	RenamedFrom string `json:"renamedFrom,omitempty"`
+	Supervisor  string `json:"supervisor,omitempty"`
+	// Revision names the attempt that started the service.
+	Revision string `json:"revision,omitempty"`
+	// Sealed holds the secrets' values, encrypted to the host's key. It never leaves the host.
+	Sealed map[string][]byte `json:"sealed,omitempty"`
+}
+
+// Pending is a change that has begun.
+type Pending struct {
+	By string `json:"by"`
+	// Mark is nil for a removal.
+	Mark *Mark `json:"mark,omitempty"`
+}
+
+// Copy is one generation, with all that it takes to rebuild a deployment around it.
+type Copy struct {
+	Generation int             `json:"generation"`
+	ID         string          `json:"id"`
+	WrittenBy  string          `json:"writtenBy"`
+	Order      int64           `json:"order"`
+	Deployed   json.RawMessage `json:"deployed,omitempty"`
+	// Entry is nil for a generation that removed or released it.
+	Entry json.RawMessage `json:"entry,omitempty"`
+	Roots []string        `json:"roots,omitempty"`
+	// Tables holds the entry's part of the deployment's tables, which the agent does not read.
+	Tables json.RawMessage `json:"tables,omitempty"`
+}
+
+// Version changes with every change that begins or finishes. It is empty until the first.
+func (r *Record) Version() string {
+	version := ""
+	if r.Generation > 0 {
+		version = fmt.Sprintf("%d.%s", r.Generation, short(r.WrittenBy))
+	}
+	if r.Pending != nil {
+		version += "+" + short(r.Pending.By)
+	}
+	return version
+}
+
+func short(digest string) string {
+	hex := strings.TrimPrefix(digest, "sha256-")
+	return hex[:min(len(hex), 12)]
+}
+
+// Live reports whether the deployment has, or may have, something running under this record.
+func (r *Record) Live() bool { return r.Current != nil || r.Pending != nil }
+
+// Marks gives the current mark and the pending one, where there are any.
+func (r *Record) Marks() []*Mark {
+	var marks []*Mark
+	if r.Current != nil {
+		marks = append(marks, r.Current)
+	}
+	if r.Pending != nil && r.Pending.Mark != nil {
+		marks = append(marks, r.Pending.Mark)
+	}
+	return marks
+}
+
+// Public gives the record without its sealed secrets.
+func (r Record) Public() Record {
+	r.Current = r.Current.public()
+	if r.Pending != nil {
+		r.Pending = &Pending{By: r.Pending.By, Mark: r.Pending.Mark.public()}
+	}
+	return r
+}
+
+func (m *Mark) public() *Mark {
+	if m == nil {
+		return nil
+	}
+	out := *m
+	out.Sealed = nil
+	return &out
+}
+
+// Supersede notes the secret values that m replaces.
+func (m *Mark) Supersede(old *Mark) {
+	if old == nil {
+		return
+	}
+	var replaced []string
+	for name, fingerprint := range old.Secrets {
+		if m.Secrets[name] != fingerprint {
+			replaced = append(replaced, fingerprint)
+		}
+	}
+	slices.Sort(replaced)
+	m.Superseded = last(slices.Concat(old.Superseded, replaced), remembered*max(1, len(m.Secrets)))
+}
+
+func last[T any](list []T, n int) []T { return list[max(0, len(list)-n):] }
+
+// Policy is who may approve changes to the host, and how many of them must.
+type Policy struct {
+	Signers   []string `json:"signers"`
+	Approvals int      `json:"approvals"`
+}
+
+// Equal compares two policies, whose signers are sorted.
+func (p Policy) Equal(other Policy) bool {
+	return p.Approvals == other.Approvals && slices.Equal(p.Signers, other.Signers)
+}
+
+// Trust is the policy that a host was deployed under.
+type Trust struct {
+	Policy
+	// SetBy is the plan that replaced Previous, and may still be resumed under it.
+	SetBy    string  `json:"setBy,omitempty"`
+	Previous *Policy `json:"previous,omitempty"`
+}
+
+// Admits reports whether a plan that was approved under policy may change the host.
+func (t *Trust) Admits(policy Policy, digest string) bool {
+	return t == nil || t.Equal(policy) || t.SetBy == digest && t.Previous != nil && t.Previous.Equal(policy)
+}
