@@ -1,0 +1,180 @@
+// Package health makes a service's or a machine's health check, on its host.
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"nxd/pkg/internal/agent/proc"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/hostspec"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	// networkLimit lets a wait try again after a connection that hangs.
+	networkLimit = 10 * time.Second
+)
+
+// Env is where a command check runs. The zero value is the agent's own place.
+type Env struct {
+	// Closure is where a relative program is looked for first.
+	Closure string
+	Vars    []string
+	Dir     string
+	User    *syscall.Credential
+	// Root is the root directory, which gives the command a sandbox's view.
+	Root string
+}
+
+// Validate reports a check that could never pass. It is pure.
+func Validate(check hostspec.Health) error {
+	kinds := 0
+	for _, set := range []bool{check.HTTP != "", check.TCP != "", len(check.Command) > 0} {
+		if set {
+			kinds++
+		}
+	}
+	if kinds != 1 {
+		return fault.Inputf("health: has %d of http, tcp and command", kinds).Next("give exactly one")
+	}
+	if u, err := url.Parse(check.HTTP); check.HTTP != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return fault.Inputf("health.http: %q is not an HTTP URL", check.HTTP).Next("write it like http://127.0.0.1:8080/")
+	}
+	if _, port, err := net.SplitHostPort(check.TCP); check.TCP != "" && (err != nil || port == "") {
+		return fault.Inputf("health.tcp: %q is not a host and a port", check.TCP).Next("write it like 127.0.0.1:5432")
+	}
+	if d, err := time.ParseDuration(check.Timeout); check.Timeout != "" && (err != nil || d <= 0) {
+		return fault.Inputf("health.timeout: %q is not a positive duration", check.Timeout).Next("write it like 30s")
+	}
+	return nil
+}
+
+// Timeout is how long the check may take to pass.
+func Timeout(check hostspec.Health) time.Duration {
+	if d, err := time.ParseDuration(check.Timeout); err == nil && d > 0 {
+		return d
+	}
+	return defaultTimeout
+}
+
+// Wait repeats the check until it passes or its timeout ends.
+func Wait(ctx context.Context, check hostspec.Health, env Env) error {
+	return Until(ctx, Timeout(check), func(ctx context.Context) error { return Probe(ctx, check, env) })
+}
+
+// Until repeats probe until it passes, and otherwise reports its last failure.
+func Until(ctx context.Context, timeout time.Duration, probe func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	deadline, _ := limited.Deadline()
+	var last error
+	err := proc.Poll(limited, func() (bool, error) {
+		err := probe(limited)
+		// A try that the deadline cut short says less than the one before it.
+		if last == nil || time.Now().Before(deadline) {
+			last = err
+		}
+		return err == nil, nil
+	})
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return fmt.Errorf("not healthy after %s: %w", timeout, last)
+}
+
+// Probe makes the check once.
+func Probe(ctx context.Context, check hostspec.Health, env Env) error {
+	if err := Validate(check); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, Timeout(check))
+	defer cancel()
+	switch {
+	case check.HTTP != "":
+		return get(ctx, check.HTTP)
+	case check.TCP != "":
+		conn, err := (&net.Dialer{Timeout: networkLimit}).DialContext(ctx, "tcp", check.TCP)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	return run(ctx, check.Command, env)
+}
+
+// client asks only the address that it is given: no proxy, and no redirect.
+var client = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 1 << 20},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       networkLimit,
+}
+
+func get(ctx context.Context, address string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode < 200 || resp.StatusCode >= 400 {
+		return fmt.Errorf("%s answered %s", req.URL.Redacted(), resp.Status)
+	}
+	return nil
+}
+
+func run(ctx context.Context, argv []string, env Env) error {
+	program, err := locate(argv[0], env.Closure)
+	if err != nil {
+		return err
+	}
+	var output proc.Tail
+	cmd := exec.CommandContext(ctx, program, argv[1:]...)
+	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = env.Vars, env.Dir, &output, &output
+	if cmd.Env == nil {
+		cmd.Env = []string{"PATH=" + proc.SystemPath}
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: env.User, Chroot: env.Root}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	switch err = cmd.Run(); {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil:
+		err = errors.New("did not finish")
+	}
+	if said := output.String(); said != "" {
+		return fmt.Errorf("%s: %w: %s", argv[0], err, proc.LastLines(said, 5))
+	}
+	return fmt.Errorf("%s: %w", argv[0], err)
+}
+
+// locate looks in the closure, and for a bare name then among the host's programs.
+func locate(name, closure string) (string, error) {
+	if filepath.IsAbs(name) {
+		return name, nil
+	}
+	if closure != "" {
+		for _, path := range []string{filepath.Join(closure, name), filepath.Join(closure, "bin", name)} {
+			if proc.Executable(path) {
+				return path, nil
+			}
+		}
+	}
+	if strings.Contains(name, "/") {
+		return "", fmt.Errorf("%s is not a program in the closure", name)
+	}
+	return proc.Find(name)
+}

@@ -1,0 +1,59 @@
+package proc
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"nxd/pkg/internal/atomicfile"
+	"nxd/pkg/internal/fault"
+)
+
+// recordVersion is the format of the files through which the agent and the
+// processes that it leaves behind speak to each other.
+const recordVersion = 1
+
+type record[T any] struct {
+	Version int `json:"version"`
+	Value   *T  `json:"value"`
+}
+
+// Save writes a private, versioned file, durably.
+func Save[T any](path string, value *T) error {
+	raw, err := json.Marshal(record[T]{recordVersion, value})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(raw, '\n'), 0o600)
+}
+
+// Load reads what Save wrote. It gives nil if there is no such file.
+func Load[T any](path string) (*T, error) {
+	raw, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var r record[T]
+	err = json.Unmarshal(raw, &r)
+	switch {
+	case r.Version > recordVersion:
+		return nil, fault.Failf("%s: written in format %d by a newer nxd", path, r.Version).Next("upgrade nxd")
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	case r.Value == nil:
+		return nil, fmt.Errorf("%s is damaged: it holds no value", path)
+	}
+	return r.Value, nil
+}
+
+// Remove deletes a file, if it is there.
+func Remove(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil // on a read-only file system, removing it would still be an error
+	}
+	return os.Remove(path)
+}

@@ -1,0 +1,153 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"nxd/pkg/internal/agent/proc"
+	"nxd/pkg/internal/agent/vault"
+	"nxd/pkg/internal/atomicfile"
+)
+
+// Installed units name these subcommands of the agent, so they never change.
+const (
+	superviseCommand = "supervise"     // LAUNCH: be a service's monitor
+	revealCommand    = "reveal"        // LAUNCH: decrypt a service's secrets for systemd to load
+	placeCommand     = "place-secrets" // DIR: decrypt a machine's secrets
+	ownCommand       = "own-data"      // DATA REFERENCE: give DATA to the owner of REFERENCE
+	execCommand      = "with-secrets"  // VARIABLE=SECRET... -- PROGRAM ARG...
+	bootCommand      = "boot"          // DIR: start the process supervisor's services after a reboot
+)
+
+// Main runs one of the agent's subcommands that units and monitors use. It
+// reports false if args is none of them.
+func Main(args []string) (code int, ok bool) {
+	if len(args) < 2 {
+		return 0, false
+	}
+	var err error
+	switch args[0] {
+	case superviseCommand:
+		err = withLaunch(args[1], supervise)
+	case revealCommand:
+		err = withLaunch(args[1], func(l *launch) error { return l.reveal(0, 0) })
+	case placeCommand:
+		err = vault.Open(args[1]).PlaceMachine(false)
+	case ownCommand:
+		err = ownData(args[1], args[len(args)-1])
+	case execCommand:
+		err = execWithSecrets(args[1:])
+	case bootCommand:
+		err = boot(args[1])
+	default:
+		return 0, false
+	}
+	if err != nil {
+		_, _ = fmt.Fprintf(os.Stderr, "nxd-agent %s: %v\n", args[0], err)
+		return 1, true
+	}
+	return 0, true
+}
+
+func withLaunch(path string, do func(*launch) error) error {
+	l, err := proc.Load[launch](path)
+	if err != nil {
+		return err
+	} else if l == nil {
+		return fmt.Errorf("%s does not exist", path)
+	}
+	return do(l)
+}
+
+func boot(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, agentFile)); err != nil {
+		return fmt.Errorf("%s is not a deployment's directory: %w", dir, err)
+	}
+	// Each launch knows its own deployment's name.
+	s, err := Open(Config{Kind: Process, Deployment: "boot", Dir: dir})
+	if err != nil {
+		return err
+	}
+	return s.Boot(context.Background())
+}
+
+// ownData learns the service's user from its runtime directory, which systemd
+// has just made: a dynamic user is in no file, and its id can change.
+func ownData(data, reference string) error {
+	info, err := os.Stat(reference)
+	if err != nil {
+		return err
+	}
+	uid, gid := proc.Owner(info)
+	return giveTree(data, uid, gid)
+}
+
+// execWithSecrets becomes the service, with secrets in its environment.
+func execWithSecrets(args []string) error {
+	split := slices.Index(args, "--")
+	if split < 0 || split == len(args)-1 {
+		return errors.New("no program to run")
+	}
+	for _, pair := range args[:split] {
+		variable, secret, _ := strings.Cut(pair, "=")
+		value, err := os.ReadFile(filepath.Join(os.Getenv("NXD_SECRETS_DIR"), secret))
+		if err != nil {
+			return err
+		}
+		if err := os.Setenv(variable, string(value)); err != nil {
+			return fmt.Errorf("%s: %w", variable, err)
+		}
+	}
+	argv := args[split+1:]
+	return fmt.Errorf("%s: %w", argv[0], syscall.Exec(argv[0], argv, os.Environ()))
+}
+
+const agentFile = "nxd-agent"
+
+// Agent gives a lasting path to this program, for what runs after it has gone.
+func (s *Supervisor) Agent() (string, error) { return s.agent() }
+
+func (s *Supervisor) keepAgent() (string, error) {
+	const self = "/proc/self/exe"
+	kept := filepath.Join(s.Config.Dir, agentFile)
+	running, err := os.Stat(self)
+	if err != nil {
+		return "", err
+	}
+	info, err := os.Stat(kept)
+	if err == nil && (os.SameFile(info, running) || info.Size() == running.Size() && sameContent(kept, self)) {
+		return kept, nil
+	}
+	if err := atomicfile.MkdirAll(s.Config.Dir, 0o711); err != nil {
+		return "", err
+	}
+	// A link costs nothing, but root's units must not run a file that another user can change.
+	if owner, _ := proc.Owner(running); owner == os.Geteuid() && running.Mode()&0o027 == 0o005 {
+		path, _ := os.Executable()
+		if _ = os.Remove(kept + ".new"); os.Link(path, kept+".new") == nil {
+			return kept, errors.Join(os.Rename(kept+".new", kept), atomicfile.SyncDir(s.Config.Dir))
+		}
+	}
+	content, err := os.ReadFile(self)
+	if err != nil {
+		return "", err
+	}
+	if err := atomicfile.Write(kept, content, 0o755); err != nil {
+		return "", err
+	}
+	return kept, os.Chmod(kept, 0o755)
+}
+
+func sameContent(a, b string) bool {
+	first, err1 := os.ReadFile(a)
+	second, err2 := os.ReadFile(b)
+	return err1 == nil && err2 == nil && bytes.Equal(first, second)
+}

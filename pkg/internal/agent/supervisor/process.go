@@ -1,0 +1,175 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"nxd/pkg/internal/agent/proc"
+	"nxd/pkg/internal/atomicfile"
+	"nxd/pkg/internal/fault"
+)
+
+// process runs each service under a monitor: a detached copy of the agent that
+// holds the service's lock file for as long as it lives.
+type process struct{ *Supervisor }
+
+const (
+	lockFile   = "lock"
+	reportFile = "report.json"
+	// invocationVariable marks a service's processes, to find them if their monitor is killed.
+	invocationVariable = "NXD_INVOCATION"
+)
+
+// report is what a live monitor says of its service.
+type report struct {
+	Monitor int    `json:"monitor"`
+	PID     int    `json:"pid,omitempty"`
+	Ended   string `json:"ended,omitempty"`
+}
+
+func (p process) prepare(_ context.Context, l *launch) error {
+	user, err := l.credential()
+	if err != nil {
+		return err
+	}
+	if closed := closedAncestor(l.dataDir()); user != nil && closed != "" {
+		return fault.Failf("user: %s cannot reach its data through %s", l.Spec.User, closed).Next("run chmod o+x on it, or choose another stateDir")
+	}
+	return atomicfile.MkdirAll(filepath.Dir(logPath(l.Dir, l.Name)), 0o700)
+}
+
+func (p process) start(ctx context.Context, l, old *launch) error {
+	if old == nil {
+		old = l
+	}
+	if err := p.remove(ctx, old); err != nil {
+		return err
+	}
+	if err := l.save(); err != nil {
+		return err
+	}
+	return p.spawn(ctx, l)
+}
+
+// resume starts a saved launch, unless it is running.
+func (p process) resume(ctx context.Context, l *launch) error {
+	if monitor, err := proc.Holder(l.path(lockFile)); err != nil || monitor != 0 {
+		return err
+	}
+	if err := p.remove(ctx, l); err != nil {
+		return err
+	}
+	return p.spawn(ctx, l)
+}
+
+func (p process) spawn(ctx context.Context, l *launch) error {
+	agent, err := p.agent()
+	if err != nil {
+		return err
+	}
+	ended, err := proc.Detach(agent, superviseCommand, l.path(launchFile))
+	if err != nil {
+		return fmt.Errorf("start the monitor: %w", err)
+	}
+	return proc.Poll(ctx, func() (bool, error) {
+		select {
+		case <-ended:
+			result, err := l.outcome()
+			switch {
+			case err != nil:
+				return true, err
+			case result == nil || !l.isJob():
+				return true, errors.New("its monitor ended unexpectedly")
+			case result.Failure != "":
+				return true, errors.New("the job " + result.Failure)
+			}
+			return true, nil
+		default:
+			_, err := os.Stat(l.path(reportFile))
+			return err == nil && !l.isJob(), nil
+		}
+	})
+}
+
+func (p process) remove(ctx context.Context, l *launch) error {
+	patience := time.Now().Add(l.stopTimeout() + 10*time.Second)
+	asked := 0
+	err := proc.Poll(ctx, func() (bool, error) {
+		monitor, err := proc.Holder(l.path(lockFile))
+		switch {
+		case monitor == 0:
+			return true, err
+		case time.Now().After(patience):
+			_ = syscall.Kill(monitor, syscall.SIGKILL)
+		case monitor != asked:
+			asked = monitor
+			_ = syscall.Kill(monitor, syscall.SIGTERM)
+			_ = syscall.Kill(monitor, syscall.SIGCONT)
+		}
+		return false, nil
+	})
+	if err != nil {
+		return fmt.Errorf("stop %s: %w", l.Name, err)
+	}
+	// A monitor takes its report with it, unless it was killed.
+	if _, err := os.Stat(l.path(reportFile)); err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	err = proc.Poll(ctx, func() (bool, error) {
+		orphans := proc.WithEnv(invocationVariable + "=" + l.Invocation)
+		signalAll(orphans, syscall.SIGKILL)
+		return len(orphans) == 0, nil
+	})
+	if err != nil {
+		return fmt.Errorf("stop what %s left running: %w", l.Name, err)
+	}
+	return proc.Remove(l.path(reportFile))
+}
+
+func signalAll(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal) // it may have ended since it was listed
+	}
+}
+
+func (p process) inspect(_ context.Context, launches ...*launch) ([]activity, error) {
+	list := make([]activity, len(launches))
+	for i, l := range launches {
+		monitor, err := proc.Holder(l.path(lockFile))
+		if err != nil {
+			return nil, err
+		}
+		var r report
+		raw, _ := os.ReadFile(l.path(reportFile))
+		switch known := json.Unmarshal(raw, &r) == nil && r.Monitor == monitor; {
+		case monitor != 0 && l.isJob():
+			list[i] = activity{state: Running}
+		case monitor == 0 || !known:
+			list[i] = activity{state: Stopped}
+		case r.PID == 0 || !proc.Alive(r.PID):
+			list[i] = activity{state: Failed, pid: r.PID, detail: r.Ended}
+		default:
+			list[i] = activity{state: Running, pid: r.PID, detail: r.Ended}
+		}
+	}
+	return list, nil
+}
+
+func (p process) logs(_ context.Context, n name, only *launch, lines int) (string, error) {
+	text, err := readLog(logPath(p.Config.Dir, n))
+	if only != nil {
+		if at := strings.LastIndex(text, launchMark(only)); at >= 0 {
+			text = text[at+len(launchMark(only)):]
+		}
+	}
+	return proc.LastLines(text, lines), err
+}

@@ -1,0 +1,209 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nxd/pkg/internal/agent/proc"
+)
+
+// systemd runs each service as a unit. It speaks through systemctl, which needs
+// no bus daemon and is not cut off when a system switch re-executes systemd.
+type systemd struct{ *Supervisor }
+
+func systemctl(ctx context.Context, verb string, units ...string) error {
+	_, err := proc.Run(ctx, "systemctl", append([]string{"--no-ask-password", verb, "--"}, units...)...)
+	return err
+}
+
+// properties are what systemctl show says of a unit.
+type properties map[string]string
+
+func show(ctx context.Context, units ...string) ([]properties, error) {
+	if len(units) == 0 {
+		return nil, nil
+	}
+	const wanted = "--property=LoadState,ActiveState,SubState,MainPID,Result,ExecMainCode,ExecMainStatus"
+	out, err := proc.Run(ctx, "systemctl", append([]string{"show", wanted, "--"}, units...)...)
+	if err != nil {
+		return nil, err
+	}
+	var list []properties
+	for block := range strings.SplitSeq(strings.TrimSpace(out), "\n\n") {
+		found := properties{}
+		for line := range strings.SplitSeq(block, "\n") {
+			property, value, _ := strings.Cut(line, "=")
+			found[property] = value
+		}
+		list = append(list, found)
+	}
+	if len(list) != len(units) {
+		return nil, fmt.Errorf("systemctl described %d units of %d", len(list), len(units))
+	}
+	return list, nil
+}
+
+// ending says how a unit's last run ended, if it did so badly or unasked.
+func (p properties) ending() string {
+	switch p["Result"] {
+	case "success", "":
+		if p["SubState"] == "auto-restart" {
+			return "exited with status 0"
+		}
+		return ""
+	case "exit-code":
+		if p["ExecMainStatus"] == "0" {
+			return "could not be started"
+		}
+		return "exited with status " + p["ExecMainStatus"]
+	case "signal", "core-dump":
+		return "was ended by signal " + p["ExecMainStatus"]
+	}
+	return "failed (" + p["Result"] + ")"
+}
+
+// allUnits are those that any version of the service can have, in stopping order.
+func (l *launch) allUnits() []string {
+	return []string{l.unit(".timer"), l.unit(".service"), l.unit(secretsSuffix)}
+}
+
+func (d systemd) prepare(ctx context.Context, l *launch) error {
+	if _, err := l.credential(); err != nil {
+		return err
+	}
+	env, err := l.publicEnvironment()
+	if err != nil {
+		return err
+	}
+	host := surroundings{hidden: closedAncestor(l.dataDir())}
+	if host.agent, err = d.agent(); err != nil {
+		return err
+	}
+	if len(l.Secrets) > 0 {
+		if host.plaintext, err = d.vault.Dir(l.Name.String()); err != nil {
+			return err
+		}
+	}
+	l.Units = render(l, env, host)
+	if err := l.Units.place(l.Dir); err != nil {
+		return err
+	}
+	if len(l.Spec.Unit) > 0 || l.isTimer() {
+		return l.Units.verify(ctx)
+	}
+	return nil
+}
+
+func (d systemd) start(ctx context.Context, l, old *launch) error {
+	service := l.unit(".service")
+	if old != nil && (old.isJob() || !slices.Equal(old.Units.Links, l.Units.Links) || !slices.Equal(old.Units.names(), l.Units.names())) {
+		// The old units go whole, so that no state of theirs is read as this launch's.
+		if err := d.uninstall(ctx, old); err != nil {
+			return err
+		}
+	}
+	if err := l.save(); err != nil {
+		return err
+	}
+	if err := errors.Join(l.Units.install(), d.vault.Conceal(l.Name.String())); err != nil {
+		return err
+	}
+	if err := systemctl(ctx, "daemon-reload"); err != nil {
+		return err
+	}
+	if l.isTimer() {
+		_ = systemctl(ctx, "reset-failed", service) // an earlier version's failure is not this one's
+		return systemctl(ctx, "restart", l.unit(".timer"))
+	}
+	err := systemctl(ctx, "restart", service)
+	if err == nil && l.isJob() {
+		return l.setOutcome("")
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	states, _ := show(ctx, service)
+	if len(states) == 0 || states[0].ending() == "" {
+		return err
+	}
+	if l.isJob() {
+		return errors.Join(errors.New("the job "+states[0].ending()), l.setOutcome(states[0].ending()))
+	}
+	return errors.New("it " + states[0].ending())
+}
+
+func (d systemd) uninstall(ctx context.Context, l *launch) error {
+	_, err := uninstall(ctx, l.Dir, l.allUnits()...)
+	return err
+}
+
+func (d systemd) remove(ctx context.Context, l *launch) error {
+	if found, err := uninstall(ctx, l.Dir, l.allUnits()...); err != nil || !found {
+		return err
+	}
+	return systemctl(ctx, "daemon-reload")
+}
+
+func (d systemd) inspect(ctx context.Context, launches ...*launch) ([]activity, error) {
+	var units []string
+	for _, l := range launches {
+		if units = append(units, l.unit(".service")); l.isTimer() {
+			units = append(units, l.unit(".timer"))
+		}
+	}
+	states, err := show(ctx, units...)
+	if err != nil {
+		return nil, err
+	}
+	var list []activity
+	for _, l := range launches {
+		now := activity{detail: states[0].ending(), tampered: l.Units.tampered()}
+		if l.isTimer() {
+			states = states[1:]
+		}
+		now.pid, _ = strconv.Atoi(states[0]["MainPID"])
+		now.state = stateOf(states[0], l.isJob())
+		list, states = append(list, now), states[1:]
+	}
+	return list, nil
+}
+
+func stateOf(unit properties, job bool) State {
+	switch state := unit["ActiveState"]; {
+	case state == "active" && job:
+		return Done
+	case state == "active", state == "reloading", state == "activating" && job:
+		return Running
+	case state == "failed", strings.HasPrefix(unit["SubState"], "auto-restart"):
+		return Failed
+	}
+	return Stopped
+}
+
+func (d systemd) logs(ctx context.Context, n name, only *launch, lines int) (string, error) {
+	args := []string{"--quiet", "--no-pager", "--all", "--utc", "--no-hostname", "--output=short-iso", "--lines=" + strconv.Itoa(lines),
+		"--unit=" + unitName(d.Config.Deployment, n, ".service"), "--unit=" + unitName(d.Config.Deployment, n, ".timer")}
+	if only == nil {
+		out, err := proc.Run(ctx, "journalctl", args...)
+		return strings.TrimRight(out, "\n"), err
+	}
+	_, _ = proc.Run(ctx, "journalctl", "--sync") // the last lines may still be on their way
+	// With --since, --lines would count from the start, so the stamps are compared here.
+	out, err := proc.Run(ctx, "journalctl", append(args, "--output=short-unix")...)
+	var kept []string
+	recent := false
+	for line := range strings.Lines(out) {
+		stamp, rest, _ := strings.Cut(line, " ")
+		if at, err := strconv.ParseFloat(stamp, 64); err == nil {
+			recent, line = at >= float64(only.At.UnixMicro())/1e6, rest
+		}
+		if recent {
+			kept = append(kept, line)
+		}
+	}
+	return strings.TrimRight(strings.Join(kept, ""), "\n"), err
+}

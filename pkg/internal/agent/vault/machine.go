@@ -1,0 +1,256 @@
+package vault
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"nxd/pkg/internal/agent/proc"
+	"nxd/pkg/internal/atomicfile"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/hostspec"
+)
+
+// machineReader cannot clash with a service's name, which has a colon.
+const machineReader = "machine"
+
+// Machine is a machine's own secrets. Each is a file in memory, with a symbolic
+// link to it at its path.
+type Machine struct {
+	Specs  map[string]hostspec.Secret `json:"specs,omitempty"`
+	Sealed Sealed                     `json:"sealed,omitempty"`
+}
+
+// ValidateMachine reports secrets that could not be placed. It is pure.
+func ValidateMachine(specs map[string]hostspec.Secret) error {
+	taken := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		spec := specs[name]
+		if err := ValidName(name); err != nil {
+			return err
+		}
+		if _, err := modeOf(spec); err != nil {
+			return fault.Inputf("secrets.%s.mode: %q is not a file mode", name, spec.Mode).Next("write it in octal, like 0440")
+		}
+		if spec.Path == "" {
+			continue
+		}
+		if !filepath.IsAbs(spec.Path) || filepath.Clean(spec.Path) != spec.Path {
+			return fault.Inputf("secrets.%s.path: %q is not a plain absolute path", name, spec.Path).Next("write it like /run/keys/%s", name)
+		}
+		if other, ok := taken[spec.Path]; ok {
+			return fault.Inputf("secrets.%s.path: secret %s is at %s too", name, other, spec.Path).Next("give each its own path")
+		}
+		taken[spec.Path] = name
+	}
+	return nil
+}
+
+func modeOf(spec hostspec.Secret) (fs.FileMode, error) {
+	mode, err := strconv.ParseUint(cmp.Or(spec.Mode, "0400"), 8, 9)
+	return fs.FileMode(mode), err
+}
+
+func accessOf(spec hostspec.Secret) (access, error) {
+	mode, err := modeOf(spec)
+	if err != nil {
+		return access{}, err
+	}
+	to := access{os.Geteuid(), os.Getegid(), mode}
+	if spec.Owner != "" {
+		owner, err := proc.User(spec.Owner)
+		if err != nil {
+			return to, err
+		}
+		to.uid, to.gid = int(owner.Uid), int(owner.Gid)
+	}
+	if spec.Group != "" {
+		gid, err := proc.Group(spec.Group)
+		if err != nil {
+			return to, err
+		}
+		to.gid = int(gid)
+	}
+	return to, nil
+}
+
+func (v *Vault) machinePath() string { return filepath.Join(v.dir, "vault", "machine.json") }
+
+func (v *Vault) linkPath(name string, spec hostspec.Secret) string {
+	return cmp.Or(spec.Path, filepath.Join(v.dir, "secrets", name))
+}
+
+// Machine gives the machine's secrets as they were last set.
+func (v *Vault) Machine() (Machine, error) {
+	m, err := proc.Load[Machine](v.machinePath())
+	if m == nil {
+		return Machine{}, err
+	}
+	return *m, nil
+}
+
+// CheckMachine refuses secrets whose paths hold something else. It writes nothing.
+func (v *Vault) CheckMachine(specs map[string]hostspec.Secret) error {
+	if err := ValidateMachine(specs); err != nil || len(specs) == 0 {
+		return err
+	}
+	if _, err := v.Dir(machineReader); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		path := v.linkPath(name, specs[name])
+		if _, err := os.Lstat(path); err == nil && !v.ownLink(path) {
+			return fault.Refusef(fault.NotOwned, "secret %s: %s exists, and this deployment did not put it there", name, path).
+				Next("move it away on the host, or give the secret another path")
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("secret %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (v *Vault) ownLink(path string) bool {
+	dir, _ := v.Dir(machineReader)
+	target, err := os.Readlink(path)
+	return err == nil && filepath.Dir(target) == dir
+}
+
+// SetMachine replaces the machine's secrets. With ownersLater, a secret whose
+// owner does not exist yet stays private to the agent until the next PlaceMachine.
+func (v *Vault) SetMachine(next Machine, ownersLater bool) error {
+	if err := v.CheckMachine(next.Specs); err != nil {
+		return err
+	}
+	wanted := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(next.Specs)) {
+		if _, ok := next.Sealed[name]; !ok {
+			return fmt.Errorf("secret %s: no value was sent", name)
+		}
+		if _, err := accessOf(next.Specs[name]); err != nil && !ownersLater {
+			return missingOwner(name, err)
+		}
+		wanted[v.linkPath(name, next.Specs[name])] = true
+	}
+	previous, err := v.Machine()
+	if err != nil {
+		return err
+	}
+	// Links go before the record that lists them does, so a crash strands none.
+	for name, spec := range previous.Specs {
+		if path := v.linkPath(name, spec); !wanted[path] && v.ownLink(path) {
+			if err := os.Remove(path); err != nil {
+				return err
+			}
+		}
+	}
+	if len(next.Specs) == 0 {
+		return errors.Join(v.Conceal(machineReader), proc.Remove(v.machinePath()))
+	}
+	if err := proc.Save(v.machinePath(), &next); err != nil {
+		return err
+	}
+	return v.PlaceMachine(ownersLater)
+}
+
+func missingOwner(name string, err error) error {
+	return fault.Failf("secret %s: %w", name, err).Next("create the account, or correct the secret's owner and group")
+}
+
+// PlaceMachine decrypts the machine's secrets to their places, as after a boot.
+// One that cannot be placed does not hold back the others.
+func (v *Vault) PlaceMachine(ownersLater bool) error {
+	m, err := v.Machine()
+	if err != nil || len(m.Specs) == 0 {
+		return err
+	}
+	values, err := v.Unseal(m.Sealed)
+	if err != nil {
+		return err
+	}
+	var problems []error
+	err = v.reveal(machineReader, 0o755, values, func(name string) access {
+		to, err := accessOf(m.Specs[name])
+		if err == nil {
+			return to
+		}
+		if !ownersLater {
+			problems = append(problems, missingOwner(name, err))
+		}
+		return access{os.Geteuid(), os.Getegid(), 0o400}
+	})
+	if err != nil {
+		return err
+	}
+	for name, spec := range m.Specs {
+		problems = append(problems, v.link(name, v.linkPath(name, spec)))
+	}
+	return errors.Join(problems...)
+}
+
+func (v *Vault) link(name, path string) error {
+	dir, err := v.Dir(machineReader)
+	if err != nil {
+		return err
+	}
+	target := filepath.Join(dir, name)
+	if found, _ := os.Readlink(path); found == target {
+		return nil
+	}
+	if v.ownLink(path) {
+		err = os.Remove(path)
+	}
+	if err := errors.Join(err, makePublicDirs(filepath.Dir(path))); err != nil {
+		return fmt.Errorf("secret %s: %w", name, err)
+	}
+	return os.Symlink(target, path)
+}
+
+// makePublicDirs makes missing directories that a secret's owner can pass, whatever the umask.
+func makePublicDirs(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makePublicDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := atomicfile.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
+// MachineDrift says how the machine's secrets differ from what was set. It writes nothing.
+func (v *Vault) MachineDrift() (string, error) {
+	m, err := v.Machine()
+	if err != nil || len(m.Specs) == 0 {
+		return "", err
+	}
+	dir, err := v.Dir(machineReader)
+	if err != nil {
+		return "", err
+	}
+	values, err := v.Unseal(m.Sealed)
+	if err != nil {
+		return "its secrets cannot be decrypted on the host", nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Specs)) {
+		file, path := filepath.Join(dir, name), v.linkPath(name, m.Specs[name])
+		want, err := accessOf(m.Specs[name])
+		if err != nil {
+			return fmt.Sprintf("secret %s: %v", name, err), nil
+		}
+		if how := differs(file, values[name], want); how != "" {
+			return fmt.Sprintf("secret %s %s", name, how), nil
+		}
+		if target, _ := os.Readlink(path); target != file {
+			return fmt.Sprintf("secret %s is not at %s", name, path), nil
+		}
+	}
+	return "", nil
+}
