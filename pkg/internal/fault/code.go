@@ -28,4 +28,5 @@ const (
 	Locked           Code = "locked"
 	InDoubt          Code = "in-doubt"
 	Unsafe           Code = "unsafe-change" // would lose data or access: a shrunk disk, the key in use
+	NoSpace          Code = "no-space"      // the store of a host is too full, or cannot be written
 )

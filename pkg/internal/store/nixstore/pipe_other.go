@@ -1,0 +1,7 @@
+//go:build !linux
+
+package nixstore
+
+import "os"
+
+func widen(*os.File) {}

@@ -1,0 +1,97 @@
+package nixstore
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// batchSize keeps an argument list within every system's limit.
+const batchSize = 5000
+
+// Realise builds derivations and substitutes other paths, offering Nix the
+// caches beside its own. Nix's progress goes to log, which may be nil.
+func (s *Store) Realise(ctx context.Context, paths, caches []string, log io.Writer) error {
+	args := []string{"--realise", "--no-gc-warning"}
+	if len(caches) > 0 {
+		args = append(args, "--option", "extra-substituters", strings.Join(caches, " "))
+	}
+	for batch := range slices.Chunk(paths, batchSize) {
+		if err := s.run(ctx, log, slices.Concat(args, batch)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) run(ctx context.Context, log io.Writer, args ...string) error {
+	cmd, err := s.command(ctx, args...)
+	if err != nil {
+		return err
+	}
+	var said tail
+	cmd.Stderr = &said
+	if log != nil {
+		cmd.Stderr = io.MultiWriter(&said, log)
+	}
+	// Nix needs the chance to stop its builders.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
+	switch err := cmd.Run(); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case said.String() == "":
+		return fmt.Errorf("nix-store: %w", err)
+	}
+	return fmt.Errorf("nix-store: %s", said.String())
+}
+
+// tail keeps the end of what Nix writes to its standard error.
+type tail struct{ text []byte }
+
+const tailSize = 4 << 10
+
+var colour = regexp.MustCompile("\x1b\\[[0-9;]*[a-zA-Z]")
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-tailSize):]
+	return len(p), nil
+}
+
+// String gives the text from its first error on.
+func (t *tail) String() string {
+	text := "\n" + colour.ReplaceAllString(strings.ToValidUTF8(string(t.text), "?"), "")
+	if _, rest, found := strings.Cut(text, "\nerror:"); found {
+		text = rest
+	}
+	return strings.TrimSpace(text)
+}
+
+// Lines gives a log for Realise that hands over each line that is not empty.
+func Lines(use func(line string)) io.Writer { return &lines{use: use} }
+
+type lines struct {
+	use     func(string)
+	partial []byte
+}
+
+func (l *lines) Write(p []byte) (int, error) {
+	for _, b := range p {
+		if b != '\n' {
+			l.partial = append(l.partial, b)
+		}
+		if len(l.partial) > 0 && (b == '\n' || len(l.partial) >= tailSize) {
+			l.use(strings.ToValidUTF8(string(l.partial), "?"))
+			l.partial = l.partial[:0]
+		}
+	}
+	return len(p), nil
+}

@@ -1,0 +1,178 @@
+// Package pack is the stream that store paths travel in, to a host or in a
+// bundle. A stream is a series of parts. A part is a series of blocks, each
+// compressed alone, and ends with an empty one. So a part can be compressed
+// once and then copied into any number of streams, and reading takes bounded memory.
+package pack
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// A block starts with four bytes, little-endian: its length, and this flag.
+const (
+	compressed = 1 << 31
+	blockSize  = 1 << 20
+	maxMessage = 256 << 20
+)
+
+// ErrDamaged marks a stream that is cut off or is not one at all.
+var ErrDamaged = errors.New("damaged or cut off")
+
+var (
+	buffers = sync.Pool{New: func() any { return new([4 + blockSize]byte) }}
+	// Neither constructor fails with these options. NAR hashes make zstd's checksums redundant.
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(blockSize), zstd.WithEncoderConcurrency(Workers()))
+		return e
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(blockSize))
+		return d
+	})
+)
+
+// Workers gives the number of parts that are worth compressing at once.
+func Workers() int { return min(runtime.GOMAXPROCS(0), 8) }
+
+// Write writes one part, holding whatever fill writes.
+func Write(w io.Writer, fill func(io.Writer) error) error {
+	plain, packed := buffers.Get().(*[4 + blockSize]byte), buffers.Get().(*[4 + blockSize]byte)
+	defer buffers.Put(plain)
+	defer buffers.Put(packed)
+	part := &writer{w: w, plain: plain[:4], packed: packed[:4]}
+	if err := fill(part); err != nil {
+		return err
+	}
+	if len(part.plain) > 4 {
+		if err := part.flush(); err != nil {
+			return err
+		}
+	}
+	return part.flush()
+}
+
+// writer's buffers start with room for a block's header.
+type writer struct {
+	w             io.Writer
+	plain, packed []byte
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	for done := 0; done < len(p); {
+		n := min(len(p)-done, cap(w.plain)-len(w.plain))
+		w.plain = append(w.plain, p[done:done+n]...)
+		done += n
+		if len(w.plain) == cap(w.plain) {
+			if err := w.flush(); err != nil {
+				return done, err
+			}
+		}
+	}
+	return len(p), nil
+}
+
+func (w *writer) flush() error {
+	block, flag := w.plain, uint32(0)
+	// A small block is not worth setting up the compressor.
+	if len(block) > 4<<10 {
+		if w.packed = encoder().EncodeAll(block[4:], w.packed[:4]); len(w.packed) < len(block) {
+			block, flag = w.packed, compressed
+		}
+	}
+	binary.LittleEndian.PutUint32(block, uint32(len(block)-4)|flag)
+	w.plain = w.plain[:4]
+	_, err := w.w.Write(block)
+	return err
+}
+
+// Read gives the next part's content to use, skips what that leaves, and reads
+// nothing beyond the part.
+func Read(r io.Reader, use func(io.Reader) error) error {
+	plain, packed := buffers.Get().(*[4 + blockSize]byte), buffers.Get().(*[4 + blockSize]byte)
+	defer buffers.Put(plain)
+	defer buffers.Put(packed)
+	part := &reader{r: r, plain: plain[:], packed: packed[:]}
+	if err := use(part); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, part)
+	return err
+}
+
+type reader struct {
+	r             io.Reader
+	plain, packed []byte
+	unread        []byte
+	err           error
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 && r.err == nil {
+		r.unread, r.err = r.next()
+	}
+	if r.err != nil {
+		return 0, r.err
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *reader) next() ([]byte, error) {
+	if err := readFull(r.r, r.packed[:4]); err != nil {
+		return nil, err
+	}
+	header := binary.LittleEndian.Uint32(r.packed)
+	size := header &^ compressed
+	if header == 0 {
+		return nil, io.EOF
+	}
+	if size == 0 || size > blockSize {
+		return nil, fmt.Errorf("%w: a block of %d bytes", ErrDamaged, size)
+	}
+	block := r.packed[:size]
+	if err := readFull(r.r, block); err != nil || header&compressed == 0 {
+		return block, err
+	}
+	block, err := decoder().DecodeAll(block, r.plain[:0])
+	if err != nil {
+		return nil, fmt.Errorf("%w: %v", ErrDamaged, err)
+	}
+	return block, nil
+}
+
+func readFull(r io.Reader, p []byte) error {
+	_, err := io.ReadFull(r, p)
+	if err == io.EOF || err == io.ErrUnexpectedEOF {
+		return ErrDamaged
+	}
+	return err
+}
+
+// WriteJSON writes a value as one part.
+func WriteJSON(w io.Writer, value any) error {
+	return Write(w, func(part io.Writer) error { return json.NewEncoder(part).Encode(value) })
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON(r io.Reader, into any) error {
+	return Read(r, func(part io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(part, maxMessage))
+		if err != nil {
+			return err
+		}
+		if err := json.Unmarshal(text, into); err != nil {
+			return fmt.Errorf("%w: %v", ErrDamaged, err)
+		}
+		return nil
+	})
+}
