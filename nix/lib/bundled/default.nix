@@ -1,0 +1,22 @@
+# A small subset of nixpkgs' lib, written on builtins, so that a configuration
+# evaluates with no nixpkgs at all. What is here gives the same values as nixpkgs.
+let
+  parts = {
+    trivial = import ./trivial.nix;
+    lists = import ./lists.nix;
+    attrsets = import ./attrsets.nix lib;
+    strings = import ./strings.nix lib;
+    options = import ./options.nix lib;
+    modules = import ./properties.nix lib // import ./renames.nix lib // { inherit (system) evalModules; };
+  };
+  merging = import ./merging.nix lib;
+  system = import ./modules.nix lib merging;
+
+  lib =
+    builtins.foldl' (all: part: all // part) { } (builtins.attrValues parts)
+    // parts
+    // {
+      types = import ./types.nix lib // import ./containers.nix lib merging system;
+    };
+in
+lib

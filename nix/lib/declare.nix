@@ -1,0 +1,69 @@
+# The `nxd` argument of every module: what option declarations share.
+lib:
+let
+  inherit (lib) mkOption types;
+  inherit (builtins) isInt isPath isString match;
+
+  scalar = name: description: check: lib.mkOptionType { inherit name description check; merge = lib.mergeEqualOption; };
+  matching = name: description: pattern: scalar name description (x: isString x && match pattern x != null);
+  namePattern = "[A-Za-z0-9_.-]+";
+
+  nxd = {
+    # An option that is left out of the entry unless it is set.
+    optional = type: description: mkOption { type = types.nullOr type; default = null; inherit description; };
+    required = type: description: mkOption { inherit type description; };
+    withDefault = type: default: description: mkOption { inherit type default description; };
+    # A submodule of just these options.
+    record = options: types.submodule { inherit options; };
+
+    types = rec {
+      name = matching "nxdName" "name of letters, digits, `_`, `.` and `-`" namePattern;
+      id = matching "nxdId" "entry id" "${namePattern}:${namePattern}(@${namePattern})?";
+      duration = matching "nxdDuration" "duration, such as \"30s\"" "([0-9]+(\\.[0-9]+)?(ms|s|m|h))+";
+      # A file that stays where it is: its name becomes relative to the repository.
+      file = scalar "nxdFile" "path or relative file name" (x: isPath x || isString x);
+      storePath = scalar "nxdStorePath" "derivation or store path"
+        (x: x ? outPath || isPath x || isString x && dirOf x == builtins.storeDir);
+      text = scalar "nxdText" "string, integer, path or derivation" (x: isString x || isInt x || isPath x || x ? outPath);
+
+      secret = secretWith { };
+      secretWith = more: nxd.record (more // {
+        file = nxd.optional file "The SOPS file that holds the secret.";
+        key = nxd.optional types.str "The value's path in the file, with `/` between levels. Unset for a binary file.";
+        from = nxd.optional id "Instead of a file, the entry that creates the secret.";
+        output = nxd.optional types.str "The name of that entry's output.";
+      });
+      secretSink = nxd.record {
+        file = nxd.required file "The SOPS file to save the secret in.";
+        key = nxd.required types.str "Its path in the file, with `/` between levels.";
+      };
+      value = scalar "nxdValue" "string or { from, output }"
+        (x: isString x || builtins.isAttrs x && builtins.attrNames x == [ "from" "output" ] && id.check x.from && isString x.output);
+
+      # Keeps each definition, with its file, for a later evaluation to check.
+      definitions = description: lib.mkOptionType {
+        name = "nxdDefinitions";
+        inherit description;
+        check = builtins.isAttrs;
+        merge = _: lib.reverseList;
+      };
+    };
+
+    ownership = {
+      adopt = nxd.optional types.bool "Take over an unmarked resource that is in the way.";
+      absent = nxd.optional types.bool "Remove it.";
+      release = nxd.optional types.bool "Drop the mark and leave it in place.";
+      protect = nxd.optional types.bool "Refuse removal until an earlier plan lifts this.";
+      movedFrom = nxd.optional nxd.types.id "The id that it had before a rename.";
+    };
+
+    # Drops unset options, at every depth.
+    prune = x:
+      if builtins.isList x then map nxd.prune x
+      else if builtins.isAttrs x && !x ? outPath then builtins.mapAttrs (_: nxd.prune) (lib.filterAttrs (_: v: v != null) x)
+      else x;
+
+    kind = import ./kind.nix lib nxd;
+  };
+in
+nxd

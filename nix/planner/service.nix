@@ -1,0 +1,75 @@
+# The entry of one copy of a member. This runs once for every service, so it is plain functions.
+{ evalModules, ... }@evaluation: data:
+let
+  lib = import ../lib/bundled;
+  inherit (builtins) all attrNames attrValues concatMap isAttrs mapAttrs;
+
+  options = import ../modules/service/run.nix { inherit (evaluation) lib nxd; };
+
+  # A quick test that a value is plain data of a type, so that the module system has nothing to do.
+  fits = type:
+    let element = fits type.nestedTypes.elemType;
+    in {
+      submodule = fitsOptions (removeAttrs (type.getSubOptions [ ]) [ "_module" ]);
+      nullOr = x: x == null || element x;
+      listOf = x: builtins.isList x && all element x;
+      attrsOf = x: isAttrs x && !x ? _type && all element (attrValues x);
+      either = let left = fits type.nestedTypes.left; right = fits type.nestedTypes.right; in x: left x || right x;
+    }.${type.name} or type.check;
+  fitsOptions = options:
+    let tests = mapAttrs (_: option: fits option.type) options;
+    in x: isAttrs x && all (name: tests ? ${name} && tests.${name} x.${name}) (attrNames x);
+  isPlain = fitsOptions options;
+
+  sorted = ids: attrNames (builtins.groupBy lib.id ids);
+
+  convert = {
+    closure = data.storePath;
+    command = map data.text;
+    env = env: mapAttrs (_: data.text) (data.compact env);
+    unit = mapAttrs (_: mapAttrs (_: x: if builtins.isList x then map data.text x else data.text x));
+    inherit (data) health secrets;
+  };
+in
+member: machine:
+let
+  inherit (member) config;
+  path = member.path ++ [ "run" ];
+  slots = mapAttrs (_: slot: slot.on machine) member.slots;
+  idsOf = flag: concatMap (name: if member.slots.${name}.${flag} then slots.${name}.ids else [ ]) (attrNames slots);
+
+  returned = member.declared.run (member.contexts.${machine} // { received = mapAttrs (_: slot: slot.received) slots; });
+  isQuick = builtins.addErrorContext "in ${lib.showOption path}, on ${machine}" (isPlain returned && returned ? closure);
+  evaluated = evalModules path [{ inherit options; } { _file = "run"; config = returned; }];
+  run = if isQuick then returned else evaluated.config;
+
+  fields = mapAttrs (name: x: if x != null && convert ? ${name} then convert.${name} x else x) run;
+  named = data.pathsIn [ (fields.command or null) (fields.env or null) (fields.health or null) (fields.unit or null) ];
+  extra = lib.defaultTo [ ] (run.extraPaths or null);
+
+  before =
+    if config.movedFrom != null && lib.hasInfix ":" config.movedFrom then config.movedFrom
+    else "${lib.defaultTo member.instance member.instanceConfig.movedFrom}:${lib.defaultTo member.name config.movedFrom}";
+
+  entry = data.compact (fields // {
+    inherit (config) adopt release protect;
+    extraPaths = lib.remove fields.closure
+      (sorted (lib.catAttrs "name" named ++ map (x: builtins.unsafeDiscardStringContext (data.storePath x)) extra));
+    dependsOn = sorted (idsOf "order" ++ config.dependsOn);
+    restartWith = sorted (idsOf "restart" ++ lib.defaultTo [ ] (run.restartWith or null));
+    maxUnavailable = lib.defaultTo (run.maxUnavailable or null) config.maxUnavailable;
+    build = data.builder config.build;
+    movedFrom = if before == member.id then null else "${before}@${machine}";
+  });
+in
+{
+  inherit entry;
+  inherit (member) path;
+  builds = data.buildsOf run.closure ++ concatMap data.buildsOf extra ++ lib.filter (p: p.value != null) named;
+  edges = [ "machine:${machine}" (entry.build or "") ] ++ entry.dependsOn or [ ] ++ entry.restartWith or [ ]
+    ++ lib.catAttrs "from" (attrValues (entry.secrets or { }));
+  problems =
+    if isQuick then [ ]
+    else if isAttrs returned then evaluated.problems
+    else [ ((import ../diagnose/problem.nix).problem path "gives ${builtins.typeOf returned}" "Return an attribute set, such as { closure = ...; }.") ];
+}
