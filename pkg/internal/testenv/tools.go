@@ -34,7 +34,7 @@ func ToolsDir() string { return toolsDir }
 func Path() string { return filepath.Join(toolsDir, "bin") + ":" + startPath + ":/usr/sbin:/sbin" }
 
 // Tool returns the path of a program, or skips the test. A name with a slash
-// is relative to ToolsDir, as in "nix-2.34/bin/nix".
+// is relative to ToolsDir, as in "nix-forky/bin/nix".
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	if name == "sops" {

@@ -1,0 +1,48 @@
+# `make demo` and `make test` install what they need. docs/testing.md has the rest.
+
+SHELL := bash
+.SHELLFLAGS := -e -o pipefail -c
+
+export CGO_ENABLED := 0
+export NXD_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nxd-tools
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -s -w -X nxd/pkg/internal/cli.Version=$(VERSION)
+COMMANDS := eval plan approve apply verify journal
+PACKAGES ?= ./...
+
+.PHONY: build demo test lint tools vendor-hash clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo:
+	@scripts/install-tools demo
+	@$(MAKE) --no-print-directory build
+	@demo/run
+
+# Tests that lack a tool are skipped, so a failed installation stops only a strict run.
+test:
+ifeq ($(NXD_TEST_STRICT),1)
+	@scripts/install-tools test servers
+else
+	@scripts/install-tools test || echo 'Going on: tests that need these will be skipped.'
+endif
+	go test -json -count=1 -timeout=40m $(TESTFLAGS) $(PACKAGES) | go run ./pkg/internal/testenv/summary
+
+lint:
+	@scripts/install-tools lint
+	go vet ./...
+	'$(NXD_TOOLS)/bin/golangci-lint' run ./...
+
+tools:
+	@scripts/install-tools test servers lint
+
+vendor-hash:
+	@scripts/install-tools demo
+	hash=$$(scripts/vendor-hash); echo "$$hash" >nix/vendor-hash
+
+clean:
+	rm -rf bin dist
+
+include $(wildcard mk/*.mk)

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestSummarize(t *testing.T) {
+	const (
+		pass = `{"Action":"output","Package":"p","Test":"A","Output":"chatter\n"}{"Action":"pass","Package":"p","Test":"A"}`
+		skip = `{"Action":"output","Package":"p","Test":"B","Output":"    b_test.go:3: needs root\n"}{"Action":"skip","Package":"p","Test":"B"}`
+		fail = `{"Action":"output","Package":"p","Test":"C","Output":"wrong\n"}{"Action":"fail","Package":"p","Test":"C"}`
+		hang = `{"Action":"output","Package":"p","Test":"D","Output":"panic\n"}{"Action":"fail","Package":"p"}`
+	)
+	for _, c := range []struct {
+		input      string
+		strict, ok bool
+		want       string
+	}{
+		{pass, true, true, "1 passed, 0 failed, 0 skipped\n"},
+		{pass + skip, false, true, "skipped p B: needs root\n1 passed, 0 failed, 1 skipped\n"},
+		{pass + skip, true, false, "skipped p B: needs root\n1 passed, 0 failed, 1 skipped\n"},
+		{pass + fail, false, false, "wrong\n1 passed, 1 failed, 0 skipped\n"},
+		{pass + hang, false, false, "--- UNFINISHED: D\npanic\n1 passed, 0 failed, 0 skipped\n"},
+		{"", false, false, "0 passed, 0 failed, 0 skipped\n"},
+	} {
+		shown := ""
+		closing, ok := summarize(strings.NewReader(c.input), func(s string) { shown += s }, c.strict)
+		if got := shown + closing; got != c.want || ok != c.ok {
+			t.Errorf("%s (strict %v) gave %q, %v; want %q, %v", c.input, c.strict, got, ok, c.want, c.ok)
+		}
+	}
+}
