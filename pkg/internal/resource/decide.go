@@ -195,6 +195,10 @@ func (s *situation) remove() ([]document.Action, error) {
 		s.warnings = append(s.warnings, fmt.Sprintf("%s: a %s cannot be removed, and is left alone", s.ID, s.name))
 		return nil, nil
 	}
+	if keep := s.found.Keep; keep != nil && !asked && !s.stray() {
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: is left alone: %s", s.ID, keep.Message))
+		return nil, nil
+	}
 	if err := s.protected("removed"); err != nil {
 		return nil, err
 	}
@@ -212,6 +216,9 @@ func (s *situation) protected(what string) error {
 	if s.Entry.Protect || s.found.Mark != nil && s.found.Mark.Protect {
 		return fault.Refusef(fault.Protected, "%s: is protected, and cannot be %s", s.ID, what).
 			Next("first apply a plan in which the entry is present without protect")
+	}
+	if keep := s.found.Keep; keep != nil {
+		return fmt.Errorf("%s: cannot be %s: %w", s.ID, what, keep)
 	}
 	return nil
 }

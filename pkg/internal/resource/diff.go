@@ -210,6 +210,14 @@ func (d *Diff) noted(field, value, shown, other string) *Change {
 	return c
 }
 
+// Stop ends the plan with an error of the kind's own, such as a refusal that
+// replacing the resource would not lift. A nil error does nothing.
+func (d *Diff) Stop(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
+
 // Warnf adds a warning to the plan.
 func (d *Diff) Warnf(format string, args ...any) {
 	d.warnings = append(d.warnings, d.ID+": "+fmt.Sprintf(format, args...))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"nxd/pkg/document"
+	"nxd/pkg/internal/fault"
 	"nxd/pkg/provider"
 )
 
@@ -147,6 +148,11 @@ type Live[H any] struct {
 	Stable any
 	// Outputs holds the values of Kind.Outputs that exist by now.
 	Outputs map[string]string
+	// Secrets holds those of them that are secrets which the kind saves by itself.
+	Secrets map[string]*document.Secret
+	// Keep refuses the resource's removal or replacement. Where the entry did not
+	// itself ask for that, as when destroying, the resource is left with a warning.
+	Keep *fault.Error
 }
 
 // Query asks for the resources of one kind behind one endpoint.

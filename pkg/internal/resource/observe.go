@@ -26,6 +26,7 @@ type record struct {
 	Unsaved bool `json:"unsaved,omitempty"`
 	// Rivals holds the identities of other resources that fit the entry as well.
 	Rivals   []string        `json:"rivals,omitempty"`
+	Keep     *fault.Error    `json:"keep,omitempty"`
 	Warnings []string        `json:"warnings,omitempty"`
 	State    json.RawMessage `json:"state,omitempty"`
 }
@@ -177,7 +178,7 @@ func (r *record) orphaned() bool { return r.Mark == nil && r.Ours && r.Unsaved }
 // describe turns the resources that fit an id into an observation of it.
 func (k *Kind[C, W, H]) describe(env Env, t *Target[W], candidates, copies []*Live[H]) (r document.Resource, rec *record, err error) {
 	live := candidates[0]
-	rec = &record{Name: live.Name, Identity: live.Identity, Mark: live.Mark, Ours: live.Ours}
+	rec = &record{Name: live.Name, Identity: live.Identity, Mark: live.Mark, Ours: live.Ours, Keep: live.Keep}
 	for _, rival := range candidates[1:] {
 		rec.Rivals = append(rec.Rivals, rival.Identity)
 	}
@@ -187,6 +188,9 @@ func (k *Kind[C, W, H]) describe(env Env, t *Target[W], candidates, copies []*Li
 	}
 	for name, value := range live.Outputs {
 		r.Outputs[name] = document.Output{Value: value}
+	}
+	for name, saved := range live.Secrets {
+		r.Outputs[name] = document.Output{Secret: saved}
 	}
 	if live.Mark.Of(env.Deployment.Name) {
 		r.DependsOn = append(r.DependsOn, live.Mark.DependsOn...)
