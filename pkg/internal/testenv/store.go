@@ -36,7 +36,7 @@ func NixEnv(t testing.TB, dir string) []string {
 		t.Fatal(err)
 	}
 	settings := []string{
-		"substituters =", "build-users-group =", "sandbox = false", "fsync-metadata = false",
+		"substituters =", "build-users-group =", "sandbox = false", "sandbox-paths =", "fsync-metadata = false",
 		"gc-reserved-space = 0", "experimental-features = nix-command flakes", "flake-registry = " + registry,
 	}
 	return []string{
