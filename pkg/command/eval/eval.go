@@ -1,0 +1,124 @@
+// Package eval is nxd-eval: it turns Nix modules or a specification into a deployment.
+package eval
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/console"
+	"nxd/pkg/internal/draft"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/nixeval"
+	"nxd/pkg/internal/origin"
+	"nxd/pkg/internal/revision"
+	"nxd/pkg/internal/scope"
+)
+
+type options struct {
+	Spec      string   `long:"spec" value-name:"FILE" description:"Seal this specification, or - for standard input, and evaluate nothing"`
+	Select    []string `long:"select" value-name:"SELECTOR" description:"Only this entry id, machine, instance, @tag or glob; may be repeated"`
+	NoBuild   bool     `long:"no-build" description:"Build nothing, and bind each closure by its derivation"`
+	ShowTrace bool     `long:"show-trace" description:"Show Nix's stack trace with an error"`
+}
+
+// steps rewrite entries before they are sealed. Each is added by an init
+// function in a file of its own, so they run in the order of those files' names.
+var steps []draft.Step
+
+// Main runs nxd-eval and gives its exit code.
+func Main() int {
+	var o options
+	return (&cli.Command{
+		Name:    "nxd-eval",
+		Usage:   "[OPTIONS] FLAKE#NAME | FILE | --spec FILE",
+		Summary: "evaluate a configuration, build it and seal it into a deployment",
+		Description: `FLAKE#NAME is the flake's nxdConfigurations.NAME. FILE is a module, or a call of nxd.lib.evalConfiguration.
+
+nxd-eval contacts no managed system and decrypts nothing. It keeps the closures and the encrypted files in the state directory, for nxd-apply.`,
+		Examples: `# Deploy a flake's configuration.
+nxd-eval .#prod | nxd-plan | nxd-approve | nxd-apply
+
+# Evaluate and build only what one machine needs.
+nxd-eval ./deploy.nix --select alpha -o alpha.json
+
+# Seal what another program wrote.
+nxd-eval --spec spec.json`,
+		Options: &o,
+		Run:     o.run,
+	}).Main()
+}
+
+func (o *options) run(ctx context.Context, env *cli.Env) error {
+	selectors, err := scope.Parse(o.Select)
+	if err != nil {
+		return err
+	}
+	input, place, err := o.read(ctx, env, selectors)
+	if err != nil {
+		return err
+	}
+	for _, warning := range input.Warnings {
+		env.Warn(warning)
+	}
+	d := &draft.Draft{Spec: input.Spec, Kinds: map[string]json.RawMessage{}, Place: place, Dir: input.Dir, Warn: env.Warn}
+	s := &sealer{Draft: d, env: env, noBuild: o.NoBuild}
+	d.Realise = s.realise
+	for _, step := range steps {
+		if err := step(ctx, d); err != nil {
+			return err
+		}
+	}
+	deployment, err := s.seal(ctx, selectors)
+	if err != nil {
+		return err
+	}
+	deployment.Source = input.Source
+	if err := origin.Record(env.State, deployment.Name, d.Dir); err != nil {
+		return err
+	}
+	return env.Write(deployment, func(w io.Writer, _ console.Style) {
+		_, _ = fmt.Fprintf(w, "%s: %d entries\n", deployment.Name, len(deployment.Entries))
+	})
+}
+
+// read gives the specification, and its name for messages.
+func (o *options) read(ctx context.Context, env *cli.Env, selectors []string) (*nixeval.Result, string, error) {
+	switch {
+	case o.Spec != "" && len(env.Args) == 0:
+		return readSpec(ctx, o.Spec)
+	case o.Spec != "" || len(env.Args) != 1:
+		return nil, "", fault.Inputf("give one configuration").Next("run nxd-eval FLAKE#NAME, nxd-eval FILE or nxd-eval --spec FILE")
+	}
+	log := env.Progress("evaluating " + env.Args[0])
+	defer func() { _ = log.Close() }()
+	result, err := nixeval.Evaluate(ctx, env.Args[0], nixeval.Options{Select: selectors, ShowTrace: o.ShowTrace, Workers: env.Parallel, Log: log})
+	return result, env.Args[0], err
+}
+
+func readSpec(ctx context.Context, file string) (*nixeval.Result, string, error) {
+	input, err := cli.Read([]string{file}, document.SpecFormat)
+	if err != nil {
+		return nil, "", err
+	}
+	spec, err := input.One(document.SpecFormat)
+	if err != nil {
+		return nil, "", err
+	}
+	result := &nixeval.Result{Spec: spec.Value.(*document.Spec), Dir: "."}
+	// What comes through a pipe has no directory of its own, and no history.
+	if file != "-" && isStored(file) {
+		result.Dir, result.Source = filepath.Dir(file), revision.Of(ctx, file)
+	}
+	return result, spec.Place, nil
+}
+
+func isStored(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode().IsRegular() && file != "/dev/stdin"
+}

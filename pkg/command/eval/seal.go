@@ -1,0 +1,86 @@
+package eval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/draft"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/scope"
+	"nxd/pkg/internal/seal"
+	"nxd/pkg/internal/secrets/sealed"
+)
+
+// sealer turns a draft into a deployment.
+type sealer struct {
+	*draft.Draft
+	env     *cli.Env
+	noBuild bool
+}
+
+// seal checks everything that it can before it builds, and writes to the state directory last.
+func (s *sealer) seal(ctx context.Context, selectors []string) (*document.Deployment, error) {
+	graph, err := s.inspect(selectors)
+	if err != nil {
+		return nil, err
+	}
+	secrets := sealed.NewSealer(s.Dir)
+	entries, err := graph.Seal(func(secret document.Secret) (string, error) { return secrets.Fingerprint(secret.File, secret.Key) })
+	if err != nil {
+		return nil, err
+	}
+	d := &document.Deployment{
+		Format: document.DeploymentFormat, Name: s.Spec.Name, Entries: entries,
+		Kinds: s.Kinds, Caches: s.Spec.Caches, Scope: scope.Narrow(s.Spec.Scope, selectors),
+	}
+	if d.Paths, err = s.build(ctx, d, graph); err != nil {
+		return nil, err
+	}
+	if d.SecretFiles, err = secrets.Keep(s.env.State); err != nil {
+		return nil, err
+	}
+	return d, s.root(ctx, d)
+}
+
+// inspect checks the entries, and drops those that the selection does not need.
+func (s *sealer) inspect(selectors []string) (*seal.Graph, error) {
+	entries := s.Spec.Entries
+	graph, err := seal.Inspect(s.Place, entries, s.Kinds)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkBuilders(); err != nil || len(selectors) == 0 {
+		return graph, err
+	}
+	ids, err := scope.Filter{Scope: s.Spec.Scope, Entries: entries}.Match(selectors)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Place, err)
+	}
+	for _, id := range ids {
+		if builder := builderOf(entries, id); document.Kind(builder) == "machine" {
+			ids = append(ids, builder)
+		}
+	}
+	needed := graph.Needed(ids)
+	if len(needed) == len(entries) {
+		return graph, nil
+	}
+	maps.DeleteFunc(entries, func(id string, _ document.Entry) bool { return !needed[id] })
+	return seal.Inspect(s.Place, entries, s.Kinds)
+}
+
+func (s *sealer) checkBuilders() error {
+	var errs []error
+	for _, id := range slices.Sorted(maps.Keys(s.Spec.Entries)) {
+		builder := ownBuilder(id, s.Spec.Entries[id])
+		if _, ok := s.Spec.Entries[builder]; !ok && document.Kind(builder) == "machine" {
+			errs = append(errs, fault.Inputf("%s: %s: build: there is no entry %s", s.Place, id, builder).Next("declare that machine, or build on the coordinator or the target"))
+		}
+	}
+	return errors.Join(errs...)
+}
