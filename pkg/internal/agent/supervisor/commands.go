@@ -40,7 +40,7 @@ func Main(args []string) (code int, ok bool) {
 	case revealCommand:
 		err = withLaunch(args[1], func(l *launch) error { return l.reveal(0, 0) })
 	case placeCommand:
-		err = vault.Open(args[1]).PlaceMachine(false)
+		err = vault.Open(args[1]).PlaceMachine()
 	case ownCommand:
 		err = ownData(args[1], args[len(args)-1])
 	case execCommand:
@@ -112,9 +112,7 @@ func execWithSecrets(args []string) error {
 
 const agentFile = "nxd-agent"
 
-// Agent gives a lasting path to this program, for what runs after it has gone.
-func (s *Supervisor) Agent() (string, error) { return s.agent() }
-
+// keepAgent gives a lasting path to this program, for what runs after it has gone.
 func (s *Supervisor) keepAgent() (string, error) {
 	const self = "/proc/self/exe"
 	kept := filepath.Join(s.Config.Dir, agentFile)

@@ -11,15 +11,16 @@ import (
 // SetMachineSecrets replaces the machine's own secrets, and under systemd has
 // them placed again early in each boot. Given none, it removes them all.
 func (s *Supervisor) SetMachineSecrets(ctx context.Context, specs map[string]hostspec.Secret, sealed vault.Sealed) error {
-	return s.setMachineSecrets(ctx, vault.Machine{Specs: specs, Sealed: sealed}, false)
+	return s.setMachineSecrets(ctx, vault.Machine{Specs: specs, Sealed: sealed})
 }
 
 // StageMachineSecrets is SetMachineSecrets before a system switch that may create their owners.
 func (s *Supervisor) StageMachineSecrets(ctx context.Context, secrets vault.Machine) error {
-	return s.setMachineSecrets(ctx, secrets, true)
+	secrets.OwnersLater = true
+	return s.setMachineSecrets(ctx, secrets)
 }
 
-func (s *Supervisor) setMachineSecrets(ctx context.Context, secrets vault.Machine, ownersLater bool) error {
+func (s *Supervisor) setMachineSecrets(ctx context.Context, secrets vault.Machine) error {
 	previous, err := s.vault.Machine()
 	if err != nil || len(previous.Specs)+len(secrets.Specs) == 0 {
 		return err
@@ -41,7 +42,7 @@ func (s *Supervisor) setMachineSecrets(ctx context.Context, secrets vault.Machin
 	if _, err := s.agent(); err != nil {
 		return err
 	}
-	if err := s.vault.SetMachine(secrets, ownersLater); err != nil || !atBoot || units.tampered() == "" {
+	if err := s.vault.SetMachine(secrets); err != nil || !atBoot || units.tampered() == "" {
 		return err
 	}
 	if err := units.install(); err != nil {

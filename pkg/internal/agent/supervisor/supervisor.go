@@ -33,10 +33,10 @@ const (
 
 // Config says whose services to run, and how.
 type Config struct {
-	Kind       string
-	Deployment string
+	Kind       string `json:"kind"`
+	Deployment string `json:"deployment"`
 	// Dir is the deployment's own lasting directory on the host.
-	Dir string
+	Dir string `json:"dir"`
 }
 
 // Service is one version of a service.
@@ -200,7 +200,7 @@ func (s *Supervisor) Remove(ctx context.Context, id string) error {
 // Boot brings back what a reboot took and no init restores: the machine's
 // secrets, and the daemons of the process supervisor, in dependency order.
 func (s *Supervisor) Boot(ctx context.Context) error {
-	problems := []error{s.vault.PlaceMachine(false)}
+	problems := []error{s.vault.PlaceMachine()}
 	seen := map[name]bool{}
 	var visit func(n name)
 	visit = func(n name) {

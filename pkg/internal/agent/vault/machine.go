@@ -25,6 +25,9 @@ const machineReader = "machine"
 type Machine struct {
 	Specs  map[string]hostspec.Secret `json:"specs,omitempty"`
 	Sealed Sealed                     `json:"sealed,omitempty"`
+	// OwnersLater says that a system which is yet to be activated may create the
+	// owners. Until it has, their secrets are private to the agent.
+	OwnersLater bool `json:"ownersLater,omitempty"`
 }
 
 // ValidateMachine reports secrets that could not be placed. It is pure.
@@ -56,6 +59,8 @@ func modeOf(spec hostspec.Secret) (fs.FileMode, error) {
 	mode, err := strconv.ParseUint(cmp.Or(spec.Mode, "0400"), 8, 9)
 	return fs.FileMode(mode), err
 }
+
+func agentOnly() access { return access{os.Geteuid(), os.Getegid(), 0o400} }
 
 func accessOf(spec hostspec.Secret) (access, error) {
 	mode, err := modeOf(spec)
@@ -121,9 +126,8 @@ func (v *Vault) ownLink(path string) bool {
 	return err == nil && filepath.Dir(target) == dir
 }
 
-// SetMachine replaces the machine's secrets. With ownersLater, a secret whose
-// owner does not exist yet stays private to the agent until the next PlaceMachine.
-func (v *Vault) SetMachine(next Machine, ownersLater bool) error {
+// SetMachine replaces the machine's secrets.
+func (v *Vault) SetMachine(next Machine) error {
 	if err := v.CheckMachine(next.Specs); err != nil {
 		return err
 	}
@@ -132,7 +136,7 @@ func (v *Vault) SetMachine(next Machine, ownersLater bool) error {
 		if _, ok := next.Sealed[name]; !ok {
 			return fmt.Errorf("secret %s: no value was sent", name)
 		}
-		if _, err := accessOf(next.Specs[name]); err != nil && !ownersLater {
+		if _, err := accessOf(next.Specs[name]); err != nil && !next.OwnersLater {
 			return missingOwner(name, err)
 		}
 		wanted[v.linkPath(name, next.Specs[name])] = true
@@ -155,7 +159,7 @@ func (v *Vault) SetMachine(next Machine, ownersLater bool) error {
 	if err := proc.Save(v.machinePath(), &next); err != nil {
 		return err
 	}
-	return v.PlaceMachine(ownersLater)
+	return v.PlaceMachine()
 }
 
 func missingOwner(name string, err error) error {
@@ -164,7 +168,7 @@ func missingOwner(name string, err error) error {
 
 // PlaceMachine decrypts the machine's secrets to their places, as after a boot.
 // One that cannot be placed does not hold back the others.
-func (v *Vault) PlaceMachine(ownersLater bool) error {
+func (v *Vault) PlaceMachine() error {
 	m, err := v.Machine()
 	if err != nil || len(m.Specs) == 0 {
 		return err
@@ -179,10 +183,10 @@ func (v *Vault) PlaceMachine(ownersLater bool) error {
 		if err == nil {
 			return to
 		}
-		if !ownersLater {
+		if !m.OwnersLater {
 			problems = append(problems, missingOwner(name, err))
 		}
-		return access{os.Geteuid(), os.Getegid(), 0o400}
+		return agentOnly()
 	})
 	if err != nil {
 		return err
@@ -242,7 +246,9 @@ func (v *Vault) MachineDrift() (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(m.Specs)) {
 		file, path := filepath.Join(dir, name), v.linkPath(name, m.Specs[name])
 		want, err := accessOf(m.Specs[name])
-		if err != nil {
+		if err != nil && m.OwnersLater {
+			want = agentOnly()
+		} else if err != nil {
 			return fmt.Sprintf("secret %s: %v", name, err), nil
 		}
 		if how := differs(file, values[name], want); how != "" {

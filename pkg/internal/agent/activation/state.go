@@ -1,0 +1,140 @@
+// Package activation switches a host to a NixOS system, in a way that survives
+// losing the coordinator.
+//
+// A watchdog, detached from any connection, carries out an attempt and then
+// waits for the coordinator to confirm it. Unconfirmed, it returns the host to
+// the system that it found. Every phase is durable before it begins, so a
+// watchdog that is killed, or a host that reboots, takes the attempt up again.
+package activation
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Where NixOS keeps its systems.
+const (
+	currentLink = "/run/current-system"
+	bootedLink  = "/run/booted-system"
+	profileLink = "/nix/var/nix/profiles/system"
+)
+
+// The actions of switch-to-configuration.
+const (
+	Switch = "switch"
+	Boot   = "boot"
+	Test   = "test"
+)
+
+// Systems are the systems that a host has, whichever tool installed them.
+type Systems struct {
+	// Current is running. It is empty on a host that is not NixOS.
+	Current string `json:"current,omitempty"`
+	// Profile is what the host will boot.
+	Profile string `json:"profile,omitempty"`
+}
+
+// Has reports whether activating system in this mode would change nothing.
+func (s Systems) Has(system, mode string) bool {
+	return (mode == Boot || s.Current == system) && (mode == Test || s.Profile == system)
+}
+
+// State is what a plan needs to know of a host's system.
+type State struct {
+	Systems
+	// Booted gives the store path of each part that only a reboot replaces.
+	Booted map[string]string `json:"booted,omitempty"`
+	// Outdated names the parts in which the running system differs from the booted one.
+	Outdated []string `json:"outdated,omitempty"`
+	// Unconfirmed is the plan whose attempt is neither confirmed nor undone.
+	Unconfirmed string `json:"unconfirmed,omitempty"`
+}
+
+var (
+	bootLinks = []string{"kernel", "initrd", "kernel-modules"}
+	bootFiles = []string{"kernel-params", "init-interface-version"}
+)
+
+// Observe reads the host's system. It gives nil on a host that is not NixOS, and writes nothing.
+func Observe(dir string) (*State, error) {
+	systems, err := readSystems()
+	if err != nil || systems.Current == "" {
+		return nil, err
+	}
+	state := &State{Systems: systems, Booted: map[string]string{}, Outdated: outdated(systems.Current)}
+	for _, part := range bootLinks {
+		if target, err := os.Readlink(filepath.Join(bootedLink, part)); err == nil && storePath(target) != "" {
+			state.Booted[part] = storePath(target)
+		}
+	}
+	a, err := load(dir)
+	if a != nil && !a.Phase.Final() {
+		state.Unconfirmed = a.Plan
+	}
+	return state, err
+}
+
+func readSystems() (Systems, error) {
+	current, err1 := resolve(currentLink)
+	profile, err2 := resolve(profileLink)
+	return Systems{current, profile}, errors.Join(err1, err2)
+}
+
+// resolve follows links as far as the store, and no further: a system may itself
+// be a link. It is empty if they lead nowhere.
+func resolve(path string) (string, error) {
+	for range 40 {
+		if storePath(path) == path {
+			return path, nil
+		}
+		target, err := os.Readlink(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return "", nil
+		} else if errors.Is(err, fs.ErrPermission) {
+			return "", err
+		} else if err != nil {
+			return path, nil // not a link, as a specialisation's directory may be
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = filepath.Clean(target)
+	}
+	return "", errors.New(path + ": too many links")
+}
+
+// storePath gives the store path that holds a file, if one does.
+func storePath(path string) string {
+	const store = "/nix/store/"
+	rest, ok := strings.CutPrefix(path, store)
+	if !ok {
+		return ""
+	}
+	name, _, _ := strings.Cut(rest, "/")
+	return store + name
+}
+
+// outdated names the parts of a system that differ from what the host booted.
+// A container has no kernel, and so none.
+func outdated(system string) []string {
+	if _, err := os.Stat(bootedLink); err != nil {
+		return nil
+	}
+	var parts []string
+	for _, part := range bootLinks {
+		booted, _ := os.Readlink(filepath.Join(bootedLink, part))
+		if wanted, _ := os.Readlink(filepath.Join(system, part)); wanted != booted {
+			parts = append(parts, part)
+		}
+	}
+	for _, part := range bootFiles {
+		booted, _ := os.ReadFile(filepath.Join(bootedLink, part))
+		if wanted, _ := os.ReadFile(filepath.Join(system, part)); string(wanted) != string(booted) {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
