@@ -37,6 +37,7 @@ type situation struct {
 	found   *record
 	version string
 	compare func(*Diff, json.RawMessage) error
+	offers  offers
 
 	warnings []string
 }
@@ -52,7 +53,7 @@ func (s *situation) marked() bool {
 
 // diff compares the entry with the resource, or with nothing.
 func (s *situation) diff(creating, installing bool) (*Diff, error) {
-	d := &Diff{Ref: s.Ref, Creating: creating, markable: s.marks != Unmarkable}
+	d := &Diff{Ref: s.Ref, Creating: creating, markable: s.marks != Unmarkable, offers: s.offers}
 	var state json.RawMessage
 	if !creating {
 		state = s.found.State
@@ -147,7 +148,8 @@ func (s *situation) create() ([]document.Action, error) {
 	return []document.Action{a}, nil
 }
 
-func (s *situation) installOutputs() []string {
+// installOutputs names the plain outputs, all of which a new resource renews.
+func (s traits) installOutputs() []string {
 	if s.guest {
 		return Sorted(append(slices.Clone(s.outputs), instanceOutput))
 	}

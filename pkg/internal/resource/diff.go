@@ -24,12 +24,16 @@ type Diff struct {
 
 	mark     *Mark // the resource's present mark, if it is ours
 	markable bool
+	offers   offers
 	sink     document.Secret
 	changes  []*Change
 	notes    map[string]string
 	warnings []string
 	err      error
 }
+
+// offers names an entry's outputs, if they are known ahead.
+type offers func(id string) (plain []string, secret string, known bool)
 
 // Change is one difference, and what it takes to resolve it.
 type Change struct {
@@ -142,7 +146,13 @@ func (d *Diff) Resolve(v document.Value) (text string, known bool) {
 		return text, true
 	}
 	if d.Known[v.From][v.Output].Secret != nil {
-		d.Invalidf("the output %q of %s is a secret, and cannot be used as plain text", v.Output, v.From)
+		d.Invalidf("the output %q of %s is a secret", v.Output, v.From).Next("use it in a field that takes a secret")
+	} else if d.offers != nil {
+		if plain, secret, known := d.offers(v.From); known && v.Output == secret {
+			d.Invalidf("the output %q of %s is a secret", v.Output, v.From).Next("use it in a field that takes a secret")
+		} else if known && !slices.Contains(plain, v.Output) {
+			d.Invalidf("%s has no output %q", v.From, v.Output).Next("use one of %s", showList(plain))
+		}
 	}
 	return fmt.Sprintf("(%s of %s, known after apply)", v.Output, v.From), false
 }
@@ -225,13 +235,19 @@ func (d *Diff) Warnf(format string, args ...any) {
 
 // Invalidf reports an entry that its schema allows and the system would not.
 // The first report stops the plan; give it a next step.
-func (d *Diff) Invalidf(format string, args ...any) *fault.Error {
+func (d *Diff) Invalidf(format string, args ...any) Problem {
 	err := fault.Inputf("%s: %s", d.ID, fmt.Sprintf(format, args...))
 	if d.err == nil {
 		d.err = err
 	}
-	return err
+	return Problem{err}
 }
+
+// Problem is a report that Invalidf has taken.
+type Problem struct{ err *fault.Error }
+
+// Next sets the step that the operator should take.
+func (p Problem) Next(format string, args ...any) { _ = p.err.Next(format, args...) }
 
 // settle drops the changes that cannot be acted on short of an install.
 func (d *Diff) settle(installing bool) {

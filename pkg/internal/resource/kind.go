@@ -206,7 +206,7 @@ type traits struct {
 	room                                    int
 	createRisk, updateRisk, removeRisk      document.Risk
 	outputs                                 []string
-	guest                                   bool
+	guest, matchesByName                    bool
 	canCreate, canUpdate, canRemove         bool
 	canReinstall, canReissue, marksProgress bool
 }
@@ -214,10 +214,11 @@ type traits struct {
 func (k *Kind[C, W, H]) traits() traits {
 	t := traits{
 		name: k.Name, removeNote: k.RemoveNote, marks: k.Marks, room: k.MarkRoom, outputs: k.Outputs, guest: k.Guest,
-		createRisk: cmp.Or(k.CreateRisk, document.Reversible),
-		updateRisk: cmp.Or(k.UpdateRisk, document.Reversible),
-		removeRisk: cmp.Or(k.RemoveRisk, document.Destructive),
-		canCreate:  k.Create != nil, canUpdate: k.Update != nil, canRemove: k.Remove != nil,
+		matchesByName: k.Match == nil,
+		createRisk:    cmp.Or(k.CreateRisk, document.Reversible),
+		updateRisk:    cmp.Or(k.UpdateRisk, document.Reversible),
+		removeRisk:    cmp.Or(k.RemoveRisk, document.Destructive),
+		canCreate:     k.Create != nil, canUpdate: k.Update != nil, canRemove: k.Remove != nil,
 		canReinstall: k.Reinstall != nil && k.SetMark != nil, canReissue: k.Reissue != nil,
 		marksProgress: k.SetMark != nil && (k.Guest || k.Finish != nil),
 	}

@@ -37,10 +37,19 @@ func (h *handlers[C]) situations(req *provider.PlanRequest) ([]*situation, error
 		}
 		all = append(all, &situation{
 			traits: k.traits(), Ref: newRef(&req.Subject, id, endpoint), deployment: req.Deployment, intent: req.Intent,
-			found: found, version: req.Resources[id].Version, compare: k.compare,
+			found: found, version: req.Resources[id].Version, compare: k.compare, offers: h.offers,
 		})
 	}
 	return all, nil
+}
+
+// offers gives the plain and the secret outputs of an entry, if it is this provider's.
+func (h *handlers[C]) offers(id string) (plain []string, secret string, known bool) {
+	k := h.kind(id)
+	if k == nil {
+		return nil, "", false
+	}
+	return k.traits().installOutputs(), k.traits().secretOutput, true
 }
 
 // Plan decides about each resource on its own.
@@ -89,8 +98,13 @@ func (h *handlers[C]) Plan(req *provider.PlanRequest) (*provider.Proposal, error
 func distinct(all []*situation) error {
 	resources, sinks := map[[3]string]string{}, map[document.Secret]string{}
 	for _, s := range all {
+		var key [3]string
 		if s.found != nil && s.found.Mark == nil {
-			key := [3]string{s.EndpointID, s.name, s.found.Identity}
+			key = [3]string{s.EndpointID, s.name, s.found.Identity}
+		} else if s.found == nil && s.matchesByName && !s.Entry.Absent && !s.Entry.Release {
+			key = [3]string{s.EndpointID, s.name, "to be named " + s.Name}
+		}
+		if key[1] != "" {
 			if other, ok := resources[key]; ok {
 				return fault.Inputf("%s: describes the same resource as %s", s.ID, other).Next("keep one of the two entries")
 			}
