@@ -75,8 +75,8 @@ func New(value any) (*Document, error) {
 }
 
 // ContentDigest identifies what a deployment deploys: it leaves out the git
-// state, so a commit that changes nothing keeps the digest.
+// state and the scope, so an empty commit or a selection keeps the digest.
 func (d Deployment) ContentDigest() (string, error) {
-	d.Source = nil
+	d.Source, d.Scope = nil, nil
 	return canon.Digest(d)
 }

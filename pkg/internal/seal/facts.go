@@ -22,6 +22,8 @@ type Facts struct {
 	Sinks []document.Secret
 	// Uses holds the entries whose outputs it takes.
 	Uses []string
+	// Takes holds those outputs.
+	Takes []document.Value
 
 	// named holds the dependencies that its keyed fields name, such as restartWith.
 	named []string
@@ -57,6 +59,9 @@ func (r *reader) read(id string, entry document.Entry, tree any) *Facts {
 		})
 		*list = slices.Compact(*list)
 	}
+	slices.SortFunc(r.Takes, func(a, b document.Value) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.Output, b.Output))
+	})
 	return &r.Facts
 }
 
@@ -133,6 +138,7 @@ func (r *reader) object(role kinds.Role, object map[string]any) {
 	secret := document.Secret{File: get("file"), Key: get("key"), Fingerprint: get("fingerprint"), From: get("from"), Output: get("output")}
 	if secret.From != "" && (role == kinds.Secret || role == kinds.Value) {
 		r.Uses = append(r.Uses, secret.From)
+		r.Takes = append(r.Takes, document.Value{From: secret.From, Output: secret.Output})
 	}
 	switch role {
 	case kinds.Sink:

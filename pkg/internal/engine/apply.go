@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"sync"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/redact"
+	"nxd/pkg/internal/scheduler"
+	"nxd/pkg/provider"
+)
+
+// Recorder hears of a run's progress. Its methods are called concurrently, and
+// an error from one stops new work.
+type Recorder interface {
+	// Starting returns once the intent is durable.
+	Starting(*document.Action) error
+	Log(action *document.Action, line string)
+	Ended(*document.Action, document.Outcome) error
+}
+
+// Apply runs the actions, after Preflight. When admit is done no more start;
+// when ctx is done the running ones are cancelled. The error is the recorder's.
+func (r *Run) Apply(ctx, admit context.Context, recorder Recorder) (*document.Result, error) {
+	admit, stop := context.WithCancelCause(admit)
+	defer stop(nil)
+	var (
+		mu        sync.Mutex // guards r.outputs and recordErr
+		recordErr error
+	)
+	record := func(err error) bool {
+		if err != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			if recordErr == nil {
+				recordErr = err
+			}
+			stop(err)
+		}
+		return err == nil
+	}
+	do := func(action *document.Action) document.Outcome {
+		if err := recorder.Starting(action); !record(err) {
+			return document.Outcome{Status: document.Unexecuted, Error: err.Error()}
+		}
+		request := &provider.ApplyRequest{Subject: r.subjects[action.Provider], Run: r.Run, Action: *action}
+		request.Log = func(line string) { recorder.Log(action, line) }
+		mu.Lock()
+		request.Outputs = r.outputs
+		mu.Unlock()
+		applied, err := r.engine.apply(ctx, request)
+		if err != nil {
+			return failure(err)
+		}
+		if len(applied.Outputs) > 0 {
+			mu.Lock()
+			r.outputs = withOutputs(r.outputs, action.Resource, applied.Outputs)
+			mu.Unlock()
+		}
+		return document.Outcome{Status: document.Succeeded, AlreadyDone: applied.AlreadyDone}
+	}
+	outcomes, err := scheduler.Run(admit, r.Plan.Actions, scheduler.Options{
+		Parallel: r.Parallel, Settled: r.settled, Do: do,
+		Ended: func(action *document.Action, outcome document.Outcome) { record(recorder.Ended(action, outcome)) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &document.Result{
+		Format: document.ResultFormat, Run: r.Provenance.Run, Digest: r.Digest,
+		Deployment: r.Plan.Deployment, Intent: r.Plan.Intent, Actions: outcomes,
+	}, recordErr
+}
+
+// apply keeps one provider's bug from abandoning the others' running actions.
+func (e *Engine) apply(ctx context.Context, request *provider.ApplyRequest) (applied *provider.Applied, err error) {
+	defer func() {
+		if bug := recover(); bug != nil {
+			request.Log(string(debug.Stack()))
+			err = fmt.Errorf("the provider %s crashed: %v", request.Action.Provider, bug)
+		}
+	}()
+	p, err := e.provider(request.Action.Provider)
+	if err != nil {
+		return nil, err
+	}
+	if applied, err = p.Apply(ctx, request); applied == nil {
+		applied = &provider.Applied{}
+	}
+	return applied, err
+}
+
+func failure(err error) document.Outcome {
+	f := fault.Of(err)
+	text := f.Message
+	if f.Step != "" {
+		text += "\nnext: " + f.Step
+	}
+	return document.Outcome{Status: document.Failed, Error: redact.String(text), Code: string(f.Code)}
+}
+
+// withOutputs copies, since running actions still read the old table.
+func withOutputs(old document.Outputs, id string, added map[string]document.Output) document.Outputs {
+	outputs, merged := maps.Clone(old), map[string]document.Output{}
+	maps.Copy(merged, old[id])
+	maps.Copy(merged, added)
+	outputs[id] = merged
+	return outputs
+}
+
+// Class gives the exit class of a run: 0 if every action succeeded, and Refused
+// if safety rules stopped it while nothing had changed.
+func Class(outcomes []document.Outcome) fault.Class {
+	incomplete, refused, changed := false, false, false
+	for _, o := range outcomes {
+		incomplete = incomplete || o.Status != document.Succeeded
+		refused = refused || o.Code != ""
+		changed = changed || o.Status == document.Succeeded && !o.AlreadyDone || o.Status == document.Failed && o.Code == ""
+	}
+	switch {
+	case refused && !changed:
+		return fault.Refused
+	case incomplete:
+		return fault.Failed
+	}
+	return 0
+}

@@ -1,0 +1,197 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"nxd/pkg/document"
+)
+
+func leaves(a *document.Action) bool {
+	return a.Operation == document.Remove || a.Operation == document.Release || a.Operation == document.Forget
+}
+
+// work is one resource's actions.
+type work struct {
+	id      string
+	actions []document.Action
+	leaving bool
+	// early marks a removal that goes before creations, not after updates.
+	early bool
+	after []*work
+	mark  uint8
+}
+
+// orderer derives the order of work. Edges only ever run from early removals to
+// staying resources to late removals, or within one of those three classes.
+type orderer struct {
+	*Job
+	resources map[string]document.Resource
+	works     map[string]*work
+	// nearest remembers, for an entry with nothing to wait for, the work behind it.
+	nearest map[string][]*work
+}
+
+// order sets each action's Needs, and lists the actions so that needs come first.
+func (j *Job) order(actions []document.Action, resources map[string]document.Resource) []document.Action {
+	o := orderer{Job: j, resources: resources, works: map[string]*work{}}
+	for _, action := range actions {
+		w := o.works[action.Resource]
+		if w == nil {
+			w = &work{id: action.Resource}
+			o.works[w.id] = w
+		}
+		w.actions, w.leaving = append(w.actions, action), leaves(&action)
+	}
+	all := slices.SortedFunc(maps.Values(o.works), byID)
+	o.nearest = map[string][]*work{}
+	for _, w := range all {
+		if !w.leaving {
+			w.after = o.behind(w.id, false)
+		}
+	}
+	o.nearest = map[string][]*work{}
+	for _, w := range all {
+		if w.leaving {
+			for _, dependency := range o.behind(w.id, true) {
+				dependency.after = append(dependency.after, w)
+			}
+		}
+	}
+	o.placeRemovals(all)
+	ordered := make([]document.Action, 0, len(actions))
+	for _, w := range all {
+		ordered = w.emit(ordered)
+	}
+	return ordered
+}
+
+func byID(a, b *work) int { return strings.Compare(a.id, b.id) }
+
+// dependencies gives what id depends on now, and for a removal also what it was deployed with.
+func (o *orderer) dependencies(id string, recorded bool) []string {
+	var ids []string
+	if facts := o.Graph.Facts[id]; facts != nil {
+		ids = facts.Dependencies
+	}
+	if !recorded {
+		return ids
+	}
+	resource := o.resources[id]
+	return slices.Concat(ids, resource.DependsOn, []string{document.Parent(id, document.Entry{Provider: resource.Parent})})
+}
+
+// behind gives the nearest work of one direction among id's dependencies, looking through the others.
+func (o *orderer) behind(id string, leaving bool) []*work {
+	var found []*work
+	for _, target := range o.dependencies(id, leaving) {
+		if w := o.works[target]; w != nil && w.leaving == leaving {
+			found = append(found, w)
+			continue
+		}
+		further, known := o.nearest[target]
+		if !known && target != "" {
+			o.nearest[target] = nil // records from different runs may form a cycle
+			further = o.behind(target, leaving)
+			o.nearest[target] = further
+		}
+		found = append(found, further...)
+	}
+	slices.SortFunc(found, byID)
+	return slices.Compact(found)
+}
+
+// placeRemovals puts a removal after the updates of its former dependants and
+// after its replacement elsewhere. On a machine that gains a service, removals
+// go first instead, since the newcomer may want their ports.
+func (o *orderer) placeRemovals(all []*work) {
+	type group struct{ created, removed []*work }
+	byMachine, byMember := map[string]*group{}, map[string]*group{}
+	add := func(groups map[string]*group, name string, w *work) {
+		if groups[name] == nil {
+			groups[name] = &group{}
+		}
+		if w.leaving {
+			groups[name].removed = append(groups[name].removed, w)
+		} else {
+			groups[name].created = append(groups[name].created, w)
+		}
+	}
+	place := func(w *work) {
+		if member, machine, ok := strings.Cut(w.id, "@"); ok {
+			add(byMachine, machine, w)
+			add(byMember, member, w)
+		}
+	}
+	for _, id := range o.Graph.Order {
+		if w := o.works[id]; w != nil && !w.leaving && w.actions[0].Operation == document.Create {
+			place(w)
+		}
+	}
+	for _, w := range all {
+		if w.leaving {
+			place(w)
+		}
+	}
+	for _, g := range byMachine {
+		if len(g.created) > 0 {
+			markEarly(g.removed)
+			follow(g.created, g.removed)
+		}
+	}
+	for _, g := range byMember {
+		follow(slices.DeleteFunc(g.removed, func(w *work) bool { return w.early }), g.created)
+	}
+	for _, w := range all {
+		for _, former := range o.resources[w.id].DependsOn {
+			if gone := o.works[former]; !w.leaving && gone != nil && gone.leaving && !gone.early {
+				gone.after = append(gone.after, w)
+			}
+		}
+	}
+}
+
+func markEarly(works []*work) {
+	for _, w := range works {
+		if !w.early {
+			w.early = true
+			markEarly(w.after)
+		}
+	}
+}
+
+// follow puts all of later after all of earlier. Where that would take very
+// many edges, the first of later stands between them.
+func follow(later, earlier []*work) {
+	for i, w := range later {
+		if i == 0 || len(later)*len(earlier) <= 4096 {
+			w.after = append(w.after, earlier...)
+		} else {
+			w.after = append(w.after, later[0])
+		}
+	}
+}
+
+// emit appends w's actions after those that they need. An edge that would close
+// a cycle is dropped: only hosts' records from different runs can make one.
+func (w *work) emit(ordered []document.Action) []document.Action {
+	const open, done = 1, 2
+	if w.mark != 0 {
+		return ordered
+	}
+	w.mark = open
+	slices.SortFunc(w.after, byID)
+	needs := []string{}
+	for _, before := range slices.Compact(w.after) {
+		if ordered = before.emit(ordered); before.mark == done {
+			needs = append(needs, before.actions[len(before.actions)-1].ID)
+		}
+	}
+	for _, action := range w.actions {
+		action.Needs, needs = needs, []string{action.ID}
+		ordered = append(ordered, action)
+	}
+	w.mark = done
+	return ordered
+}
