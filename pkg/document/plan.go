@@ -19,6 +19,8 @@ type Plan struct {
 	WeakPaths map[string]WeakPath `json:"weakPaths,omitempty"`
 	// Providers gives the digest of each external provider's executable.
 	Providers map[string]string `json:"providers,omitempty"`
+	// Agents gives, by architecture, the digest of each agent in the plan's bundle.
+	Agents map[string]string `json:"agents,omitempty"`
 }
 
 // Intent is what the operator asked of a plan beyond converging.

@@ -94,6 +94,14 @@ func (n Need) Builder() string {
 	return ""
 }
 
+// Carried gives the paths that the applying machine must be able to supply.
+func (n Need) Carried(table Table) []string {
+	if n.On == onTarget {
+		return n.Send
+	}
+	return slices.Concat(n.Send, references(table, n.derivations(table)))
+}
+
 // Bytes gives the size of what will be sent, as far as it is known before building.
 func (n Need) Bytes(table Table) (size int64) {
 	for _, path := range n.Send {
