@@ -39,7 +39,6 @@ tools:
 	@scripts/install-tools test servers lint
 
 vendor-hash:
-	@scripts/install-tools demo
 	hash=$$(scripts/vendor-hash); echo "$$hash" >nix/vendor-hash
 
 clean:

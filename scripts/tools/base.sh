@@ -1,7 +1,6 @@
 # Nix, and a static busybox from which small closures are built.
 wanted_by demo test bench || return 0
-have nix-store || debian nix-bin
-debian busybox-static
+debian nix-bin busybox-static
 
 wanted_by test bench || return 0
 have jq || debian jq

@@ -109,3 +109,12 @@ var sourceStamp = sync.OnceValues(func() (string, error) {
 	})
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 })
+
+// WatchSources makes `go test` run this test again after any source changes.
+// It is for tests that read the repository through another program.
+func WatchSources(t testing.TB) {
+	t.Helper()
+	if _, err := sourceStamp(); err != nil {
+		t.Fatal(err)
+	}
+}

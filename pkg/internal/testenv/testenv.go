@@ -6,12 +6,14 @@ package testenv
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -77,15 +79,25 @@ func Poll(check func() error) error {
 	}
 }
 
-// FreePort returns a TCP port that nothing on loopback listens on.
+// Ports come from below the range that outgoing connections use.
+var (
+	firstPort  = rand.Int32N(10000)
+	portsGiven atomic.Int32
+)
+
+// FreePort returns a TCP port that nothing listens on and that no other test of
+// this process was given.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range 1000 {
+		port := 20000 + int(firstPort+portsGiven.Add(1))%10000
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			_ = l.Close()
+			return port
+		}
 	}
-	defer func() { _ = l.Close() }()
-	return l.Addr().(*net.TCPAddr).Port
+	t.Fatal("found no free port")
+	return 0
 }
 
 // Output runs cmd and returns its trimmed standard output. The error holds the
