@@ -167,5 +167,5 @@ func (t *Trust) FirstContact(ctx context.Context, c Contact) error {
 	if err != nil {
 		return err
 	}
-	return hostkey.Host{Pool: pool, Name: machine, SSH: ssh, Path: c.Path}.Install(ctx, t.Key, hostkey.Options{})
+	return hostkey.Host{Pool: pool, Name: machine, SSH: ssh, Path: c.Path}.Install(ctx, t.Key)
 }

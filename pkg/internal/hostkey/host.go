@@ -30,10 +30,7 @@ var (
 const inspectScript = `set -eu
 key=$(ssh-keygen -y -P '' -f "$1")
 printf '%s\n' "$key" | head -n 1
-for beside in "$1.pub" "$(readlink -f -- "$1").nxd"; do
-	if [ -e "$beside" ]; then line=$(head -n 1 -- "$beside"); else line=; fi
-	printf '%s\n' "$line"
-done`
+[ ! -e "$1.pub" ] || head -n 1 -- "$1.pub"`
 
 // Host is a live host's key file.
 type Host struct {
@@ -43,6 +40,8 @@ type Host struct {
 	SSH  hostspec.SSH
 	// Path defaults to DefaultPath.
 	Path string
+	// KeepAs, if set, is a suffix under which Install keeps the old key's file.
+	KeepAs string
 }
 
 // State is a host's key. Each key is a pin, and they differ only in mid-change.
@@ -52,21 +51,11 @@ type State struct {
 	// Stored is the key in the file, and Published the one in its .pub file.
 	Stored    string `json:"stored"`
 	Published string `json:"published,omitempty"`
-	// Note is what the last Install left.
-	Note string `json:"note,omitempty"`
 }
 
 // Is reports whether the host has wholly taken the key public.
 func (s State) Is(public string) bool {
 	return s.Served == public && s.Stored == public && s.Published == public
-}
-
-// Options are the optional parts of an installation.
-type Options struct {
-	// Note is one line, written before anything changes and given back by Inspect.
-	Note string
-	// KeepAs is a suffix under which to keep the old key's file.
-	KeepAs string
 }
 
 func (h Host) path() string { return cmp.Or(h.Path, DefaultPath) }
@@ -102,8 +91,8 @@ func (h Host) inspect(ctx context.Context, host *transport.Host) (State, error) 
 	if err != nil {
 		return State{}, err
 	}
-	lines := append(strings.Split(string(out.Stdout), "\n"), "", "")
-	return State{Served: sshkeys.Text(login.HostKey), Stored: Pin(lines[0]), Published: Pin(lines[1]), Note: lines[2]}, nil
+	stored, published, _ := strings.Cut(string(out.Stdout), "\n")
+	return State{Served: sshkeys.Text(login.HostKey), Stored: Pin(stored), Published: Pin(published)}, nil
 }
 
 // Export reads the host's private key.
@@ -126,7 +115,7 @@ func (h Host) Export(ctx context.Context) (*Key, error) {
 // Install makes key the host's key, and sees sshd serve it. The key must be
 // among the pins beside the present one, so wherever this is interrupted the
 // host answers with a pinned key, and calling it again finishes the work.
-func (h Host) Install(ctx context.Context, key *Key, opts Options) error {
+func (h Host) Install(ctx context.Context, key *Key) error {
 	public := key.Public()
 	if !Pinned(h.SSH.HostKey, public) {
 		return fault.Refusef(fault.Unsafe, "%s: the new host key %s is not pinned, so installing it would lock nxd out", h.Name, key).
@@ -145,11 +134,11 @@ func (h Host) Install(ctx context.Context, key *Key, opts Options) error {
 		return err
 	}
 	if state.Stored == public {
-		opts.KeepAs = "" // the old key is kept already, or gone
+		h.KeepAs = "" // the old key is kept already, or gone
 	}
-	if state.Stored != public || state.Published != public || state.Note != opts.Note {
+	if state.Stored != public || state.Published != public {
 		_, err := host.Run(ctx, transport.Command{
-			Script: installScript, Args: []string{h.path(), public, opts.Note, opts.KeepAs},
+			Script: installScript, Args: []string{h.path(), public, h.KeepAs},
 			Stdin: bytes.NewReader(key.File()), Sudo: true,
 		})
 		if err != nil {

@@ -87,22 +87,22 @@ func TestInstallSurvivesACrashAtEveryStep(t *testing.T) {
 	}
 	server := sshdtest.Start(t, sshdtest.Options{Path: shims})
 	host, old := hostOf(t, server), server.SSH.HostKey[0]
+	host.KeepAs = ".old"
 	for step := 0; ; step++ {
 		key := generate(t)
 		host.SSH.HostKey = []string{old, key.Public()}
-		opts := Options{Note: fmt.Sprint("step ", step), KeepAs: ".old"}
 		must(t, os.WriteFile(countdown, fmt.Appendln(nil, step), 0o600))
-		crashed := host.Install(t.Context(), key, opts)
+		crashed := host.Install(t.Context(), key)
 		must(t, os.WriteFile(countdown, []byte("-1\n"), 0o600))
 
 		state, err := host.Inspect(t.Context())
 		if err != nil || !Pinned(host.SSH.HostKey, state.Stored) || (state.Published != "" && state.Published != state.Stored) {
 			t.Fatalf("after a crash at step %d: %+v, %v", step, state, err)
 		}
-		must(t, host.Install(t.Context(), key, opts))
+		must(t, host.Install(t.Context(), key))
 		state, err = host.Inspect(t.Context())
 		litter, _ := filepath.Glob(server.HostKeyFile + "*-new")
-		if !state.Is(key.Public()) || state.Note != opts.Note || len(litter) > 0 || sshdtest.Public(t, server.HostKeyFile+".old") != old {
+		if !state.Is(key.Public()) || len(litter) > 0 || sshdtest.Public(t, server.HostKeyFile+".old") != old {
 			t.Fatalf("after resuming step %d: %+v, %v, %v", step, state, litter, err)
 		}
 		if old = key.Public(); crashed == nil {
@@ -118,7 +118,7 @@ func TestInstallChangesNothingWhenUnsafe(t *testing.T) {
 	t.Parallel()
 	server := sshdtest.Start(t, sshdtest.Options{})
 	host, key := hostOf(t, server), generate(t)
-	if err := host.Install(t.Context(), key, Options{}); !fault.Is(err, fault.Unsafe) {
+	if err := host.Install(t.Context(), key); !fault.Is(err, fault.Unsafe) {
 		t.Errorf("an unpinned key: %v", err)
 	}
 
@@ -126,7 +126,7 @@ func TestInstallChangesNothingWhenUnsafe(t *testing.T) {
 	other := host
 	other.Path = filepath.Join(server.Dir, "unused")
 	unused := sshdtest.NewKey(t, other.Path)
-	if err := other.Install(t.Context(), key, Options{}); !fault.Is(err, fault.Unsafe) || sshdtest.Public(t, other.Path) != unused {
+	if err := other.Install(t.Context(), key); !fault.Is(err, fault.Unsafe) || sshdtest.Public(t, other.Path) != unused {
 		t.Errorf("a file that sshd does not serve: %v", err)
 	}
 
@@ -134,7 +134,7 @@ func TestInstallChangesNothingWhenUnsafe(t *testing.T) {
 	shell, err := host.fresh()
 	must(t, err)
 	_, err = shell.Run(t.Context(), transport.Command{
-		Script: installScript, Args: []string{host.Path, key.Public(), "", ""}, Stdin: io.LimitReader(strings.NewReader(string(key.File())), 200),
+		Script: installScript, Args: []string{host.Path, key.Public(), ""}, Stdin: io.LimitReader(strings.NewReader(string(key.File())), 200),
 	})
 	if state, _ := host.Inspect(t.Context()); err == nil || !state.Is(server.SSH.HostKey[0]) {
 		t.Errorf("half a key: %v, %+v", err, state)

@@ -1,5 +1,5 @@
 # Replaces the host key at $1 with the one on stdin, whose public half is $2.
-# $3 is a note to leave beside it. With $4, the old key is kept under that suffix.
+# With $3, the old key is kept under that suffix.
 #
 # After every step the file holds a whole key, the old or the new, and no .pub
 # file contradicts it.
@@ -18,12 +18,8 @@ place() {
 
 rm -f -- "$new"
 if [ -n "$3" ]; then
-	printf '%s\n' "$3" >"$new"
-	place "$file.nxd"
-fi
-if [ -n "$4" ]; then
 	cat -- "$file" >"$new"
-	place "$file$4"
+	place "$file$3"
 fi
 
 cat >"$new"
