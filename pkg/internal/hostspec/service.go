@@ -27,6 +27,9 @@ type Service struct {
 	Build string `json:"build,omitempty"`
 }
 
+// RunsOnce reports whether the service is a job that runs once per change.
+func (s *Service) RunsOnce() bool { return s.Type == "oneshot" && s.Timer == "" }
+
 // Health is a check made on the host: exactly one of HTTP, TCP and Command.
 type Health struct {
 	HTTP    string   `json:"http,omitempty"`

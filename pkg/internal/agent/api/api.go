@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 
 	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/hostspec"
 )
 
 // The methods. Those that change the deployment need the lock.
@@ -26,8 +28,6 @@ type Observe struct {
 	Services []string `json:"services,omitempty"`
 	// Paths are the store paths to look for.
 	Paths []string `json:"paths,omitempty"`
-	// Supervisor is the machine's setting.
-	Supervisor string `json:"supervisor,omitempty"`
 	// Health asks for each health check to be made.
 	Health bool `json:"health,omitempty"`
 }
@@ -41,7 +41,7 @@ type Snapshot struct {
 	Records    []record.Record `json:"records,omitempty"`
 	// Found is what is really there, by record name.
 	Found map[string]Found `json:"found,omitempty"`
-	// Held gives the NAR hash of each path that was asked for and is there.
+	// Held gives the NAR hash of each path that is there, of those asked for and those recorded.
 	Held   map[string]string `json:"held,omitempty"`
 	Trust  *record.Trust     `json:"trust,omitempty"`
 	Roster []string          `json:"roster,omitempty"`
@@ -110,8 +110,8 @@ type Claim struct {
 	LeavesData bool `json:"leavesData,omitempty"`
 	// Rerun says that running a job in doubt again was approved.
 	Rerun bool `json:"rerun,omitempty"`
-	// Supervisor is the machine's setting.
-	Supervisor string `json:"supervisor,omitempty"`
+	// Secrets says where a machine's secrets are to go.
+	Secrets map[string]hostspec.Secret `json:"secrets,omitempty"`
 }
 
 // Change is one action.
@@ -121,6 +121,8 @@ type Change struct {
 	Mark *record.Mark `json:"mark,omitempty"`
 	// Values holds the secrets. One in Mark.Secrets that it lacks keeps its present value.
 	Values map[string][]byte `json:"values,omitempty"`
+	// Closure lists the store paths for Mark.Paths.
+	Closure []string `json:"closure,omitempty"`
 	// Roots, Tables and Keep are for the kept copy.
 	Roots  []string        `json:"roots,omitempty"`
 	Tables json.RawMessage `json:"tables,omitempty"`
@@ -151,4 +153,21 @@ type History struct {
 type Logs struct {
 	ID    string `json:"id"`
 	Lines int    `json:"lines"`
+}
+
+// Platform gives the Nix system of a Linux host, from what Go or uname calls its architecture.
+func Platform(arch string) string {
+	switch arch {
+	case "amd64":
+		arch = "x86_64"
+	case "arm64":
+		arch = "aarch64"
+	}
+	return arch + "-linux"
+}
+
+// NotOwned is the refusal to replace a service, or use data, that has no mark.
+func NotOwned(id string) error {
+	return fault.Refusef(fault.NotOwned, "%s: a service or data that this deployment does not own is in its place", id).
+		Next("give the entry adopt = true to take it over")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -192,7 +193,7 @@ func (b Book) Roots(keep int) ([]string, error) {
 	var roots []string
 	for i, r := range records {
 		for _, mark := range r.Marks() {
-			roots = append(roots, mark.Paths...)
+			roots = slices.AppendSeq(roots, maps.Keys(mark.Paths))
 		}
 		since := 0
 		for _, order := range plans {

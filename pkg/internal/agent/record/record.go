@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"nxd/pkg/internal/fault"
 )
 
 // Format names the stored form of records.
@@ -51,8 +53,10 @@ type Record struct {
 // Mark is what an entry is deployed as.
 type Mark struct {
 	Entry json.RawMessage `json:"entry"`
-	// Paths is the whole closure.
-	Paths []string `json:"paths,omitempty"`
+	// Paths gives the NAR hash of the host's copy of each path in the closure.
+	Paths map[string]string `json:"paths,omitempty"`
+	// After holds the services on this host that it depends on.
+	After []string `json:"after,omitempty"`
 	// Secrets gives, by name, the fingerprint of each value that the host holds.
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// Superseded lists fingerprints that it held before.
@@ -61,7 +65,6 @@ type Mark struct {
 	Triggers map[string]string `json:"triggers,omitempty"`
 	// RenamedFrom is the record that a service's data came from.
 	RenamedFrom string `json:"renamedFrom,omitempty"`
-	Supervisor  string `json:"supervisor,omitempty"`
 	// Revision names the attempt that started the service.
 	Revision string `json:"revision,omitempty"`
 	// Sealed holds the secrets' values, encrypted to the host's key. It never leaves the host.
@@ -162,6 +165,10 @@ type Policy struct {
 	Approvals int      `json:"approvals"`
 }
 
+func (p Policy) String() string {
+	return fmt.Sprintf("a quorum of %d among the signers %s", p.Approvals, strings.Join(p.Signers, ", "))
+}
+
 // Equal compares two policies, whose signers are sorted.
 func (p Policy) Equal(other Policy) bool {
 	return p.Approvals == other.Approvals && slices.Equal(p.Signers, other.Signers)
@@ -175,7 +182,11 @@ type Trust struct {
 	Previous *Policy `json:"previous,omitempty"`
 }
 
-// Admits reports whether a plan that was approved under policy may change the host.
-func (t *Trust) Admits(policy Policy, digest string) bool {
-	return t == nil || t.Equal(policy) || t.SetBy == digest && t.Previous != nil && t.Previous.Equal(policy)
+// Admit refuses a plan that was approved under any other policy. A nil Trust admits all.
+func (t *Trust) Admit(policy Policy, digest string) error {
+	if t == nil || t.Equal(policy) || t.SetBy == digest && t.Previous != nil && t.Previous.Equal(policy) {
+		return nil
+	}
+	return fault.Refusef(fault.PolicyMismatch, "it was deployed under %s, and this apply uses %s", t.Policy, policy).
+		Next("apply with the recorded --signers and --approvals; to change them, make a plan with nxd-plan --signers FILE --approvals N and apply it under the recorded ones")
 }

@@ -1,0 +1,61 @@
+// Package agent is the nxd-agent command.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"nxd/pkg/internal/agent"
+	"nxd/pkg/internal/agent/supervisor"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/fault"
+)
+
+const usage = `Usage: nxd-agent serve STATE-DIR DEPLOYMENT SUPERVISOR
+       nxd-agent install STATE-DIR SHA256
+
+nxd sends this program to each host and talks to it on stdin and stdout. There
+is no need to run it by hand.
+
+Example:
+  nxd-agent --version
+`
+
+// Main runs the command and gives its exit code.
+func Main() int {
+	args := os.Args[1:]
+	if code, ok := supervisor.Main(args); ok {
+		return code
+	}
+	var err error
+	switch {
+	case len(args) == 4 && args[0] == "serve":
+		err = serve(supervisor.Config{Dir: agent.DeploymentDir(args[1], args[2]), Deployment: args[2], Kind: args[3]})
+	case len(args) == 3 && args[0] == "install":
+		err = agent.Install(args[1], args[2])
+	case len(args) == 1 && args[0] == "--version":
+		fmt.Printf("nxd-agent protocol %d\n", wire.Version)
+	case len(args) == 1 && (args[0] == "--help" || args[0] == "-h"):
+		fmt.Print(usage)
+	default:
+		fmt.Fprint(os.Stderr, usage)
+		return int(fault.Input)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "nxd-agent:", err)
+		return int(fault.Of(err).Class)
+	}
+	return 0
+}
+
+func serve(config supervisor.Config) error {
+	// A lost connection must not kill the agent halfway through a change. The
+	// signals are caught and not ignored, which services would inherit.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	defer stop()
+	syscall.Umask(0o022)
+	return agent.Serve(ctx, config, os.Stdin, os.Stdout)
+}

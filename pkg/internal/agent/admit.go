@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/supervisor"
+	"nxd/pkg/internal/fault"
+)
+
+// admission is the state that a claim was accepted against.
+type admission struct {
+	record record.Record
+	// from is the record of the service that is being renamed.
+	from record.Record
+	// status is the service's, if it is one.
+	status supervisor.Status
+	// done says that this plan has finished the change.
+	done bool
+}
+
+// admit checks a claim against the host. It writes nothing.
+func (a *agent) admit(ctx context.Context, c *api.Claim) (ad admission, err error) {
+	if ad.record, err = a.book.Get(c.ID); err != nil {
+		return ad, err
+	}
+	r := &ad.record
+	if ad.done = r.Pending == nil && r.WrittenBy == a.run.Digest; ad.done {
+		return ad, nil
+	}
+	resuming := r.Pending != nil && r.Pending.By == a.run.Digest
+	if !resuming {
+		if err := a.expect(c.ID, r, c.Expect); err != nil {
+			return ad, err
+		}
+	}
+	if c.From != "" {
+		if ad.from, err = a.book.Get(c.From); err == nil && !resuming {
+			err = a.expect(c.From, &ad.from, c.FromExpect)
+		}
+		if err != nil {
+			return ad, err
+		}
+	}
+	if record.Name(c.ID) == record.Machine {
+		return ad, a.vault.CheckMachine(c.Secrets)
+	}
+	// Asking the supervisor may start a process, and an ordinary change does not need it.
+	if r.Pending == nil && r.Current != nil && (c.Step != api.Remove || c.LeavesData) {
+		return ad, nil
+	}
+	statuses, err := a.services.Status(ctx, c.ID)
+	if err != nil {
+		return ad, err
+	}
+	ad.status = statuses[c.ID]
+	hasData, err := a.services.HasData(c.ID)
+	switch unmarked := r.Format == "" && hasData || !r.Live() && ad.status.State != supervisor.Missing; {
+	case err != nil:
+		return ad, err
+	case unmarked && !c.Adopt:
+		return ad, api.NotOwned(c.ID)
+	case c.Step == api.Remove && hasData && !c.LeavesData && !resuming:
+		return ad, fault.Refusef(fault.Stale, "%s: has written data since the plan was made, so removing it is now destructive", c.ID).Next("plan again")
+	case c.Step == api.Put && r.Pending != nil && ad.status.State == supervisor.InDoubt && (resuming || !c.Rerun):
+		if mark := r.Pending.Mark; !resuming || mark != nil && mark.Revision == ad.status.Revision {
+			return ad, inDoubt(c.ID)
+		}
+	}
+	return ad, nil
+}
+
+func (a *agent) expect(id string, r *record.Record, version string) error {
+	switch {
+	case r.Version() == version:
+		return nil
+	case slices.Contains(r.Earlier, a.run.Digest):
+		return fault.Refusef(fault.Replay, "%s: this plan was applied before, and a later one has replaced its work", id).
+			Next("to go back, plan the older deployment again: nxd-plan OLD-PLAN")
+	}
+	return fault.Refusef(fault.Stale, "%s: has changed since the plan was made", id).Next("plan again")
+}
+
+func inDoubt(id string) error {
+	return fault.Refusef(fault.InDoubt, "%s: the job was started, and nothing recorded how it ended", id).
+		Next("see what it did (nxd-journal logs), then plan again: the new plan runs it again or, if the entry has adopt = true, records it as done")
+}

@@ -1,0 +1,164 @@
+// Package agent is nxd's end on a host. One process serves one coordinator and
+// one deployment, and ends with the connection.
+//
+// Every change is made in the same order: a pending record, the effect, then the
+// finished record. Whatever a crash interrupts, the record says which plan began
+// it and the supervisor says how far it got.
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/lock"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/supervisor"
+	"nxd/pkg/internal/agent/vault"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/atomicfile"
+	"nxd/pkg/internal/store/target"
+)
+
+// silence is how long a coordinator behind a dead link keeps its lock.
+const silence = 15 * time.Second
+
+type agent struct {
+	dir   string
+	book  record.Book
+	vault *vault.Vault
+	store *target.Store
+	// services is nil, and broken says why, if the host cannot run the supervisor that was asked for.
+	services *supervisor.Supervisor
+	broken   error
+
+	held atomic.Pointer[lock.Lock]
+	run  api.Run // set before held
+	// trusting guards the policy's record, which any change may be the first to write.
+	trusting sync.Mutex
+}
+
+// DeploymentDir gives the directory that holds all of one deployment on a host.
+func DeploymentDir(stateDir, deployment string) string {
+	return filepath.Join(stateDir, "deployments", deployment)
+}
+
+// Serve answers one coordinator. It writes nothing until asked to.
+func Serve(ctx context.Context, config supervisor.Config, in io.Reader, out io.Writer) error {
+	a := &agent{dir: config.Dir, book: record.Open(config.Dir), vault: vault.Open(config.Dir), store: target.Open(config.Dir)}
+	a.services, a.broken = supervisor.Open(config)
+	s := &wire.Server{Build: installedBuild(), Silence: silence, OnPing: func() {
+		if l := a.held.Load(); l != nil {
+			l.Beat()
+		}
+	}}
+	handle(s, a, api.MethodObserve, a.observe)
+	handle(s, a, api.MethodLock, a.lock)
+	handle(s, a, api.MethodChange, a.change)
+	handle(s, a, api.MethodFinish, a.finish)
+	handle(s, a, api.MethodHistory, a.history)
+	handle(s, a, api.MethodRoster, func(_ context.Context, _ *wire.Call, r *api.Roster) (any, error) {
+		return nil, a.book.AmendRoster(r.Add, r.Drop)
+	})
+	handle(s, a, api.MethodStore, func(ctx context.Context, call *wire.Call, _ *struct{}) (any, error) {
+		return nil, a.store.Serve(ctx, call, call)
+	})
+	handle(s, a, api.MethodLogs, func(ctx context.Context, _ *wire.Call, req *api.Logs) (string, error) {
+		return a.services.Logs(ctx, req.ID, req.Lines)
+	})
+	err := errors.Join(s.Serve(ctx, in, out), a.store.Close())
+	if l := a.held.Load(); l != nil {
+		err = errors.Join(err, l.Close())
+	}
+	return err
+}
+
+func handle[Args, Result any](s *wire.Server, a *agent, method string, f func(context.Context, *wire.Call, *Args) (Result, error)) {
+	wire.Handle(s, method, func(ctx context.Context, call *wire.Call, args *Args) (none Result, _ error) {
+		if a.broken != nil {
+			return none, a.broken
+		}
+		return f(ctx, call, args)
+	})
+}
+
+var errNoLock = errors.New("the deployment's lock is not held")
+
+// lock takes the lock, and then checks all that the run will ask for, so that a refusal comes before any change.
+func (a *agent) lock(ctx context.Context, call *wire.Call, req *api.Lock) (done []string, err error) {
+	if a.held.Load() == nil {
+		if err := atomicfile.MkdirAll(a.dir, 0o711); err != nil {
+			return nil, err
+		}
+		me := lock.Holder{Run: req.Run.ID, Machine: req.Machine, Who: req.Who}
+		l, err := lock.Acquire(ctx, filepath.Join(a.dir, "lock"), me, func(holder lock.Holder) {
+			call.Logf("waiting for the agent to finish what run %s began", holder.Run)
+		})
+		if err != nil {
+			return nil, err
+		}
+		a.run = req.Run
+		a.held.Store(l)
+		removeLeftovers(filepath.Join(a.dir, "records"))
+	}
+	trust, err := a.book.Trust()
+	if err == nil {
+		err = trust.Admit(a.run.Policy, a.run.Digest)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range req.Claims {
+		admitted, err := a.admit(ctx, &req.Claims[i])
+		if err != nil {
+			return nil, err
+		}
+		if admitted.done {
+			done = append(done, req.Claims[i].ID)
+		}
+	}
+	return done, nil
+}
+
+// removeLeftovers deletes the temporary files of agents that were killed.
+func removeLeftovers(dir string) {
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && file.Name()[0] == '.' && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(filepath.Join(dir, file.Name()))
+		}
+	}
+}
+
+// finish releases the store paths that no kept generation needs.
+func (a *agent) finish(ctx context.Context, _ *wire.Call, req *api.Finish) (any, error) {
+	if a.held.Load() == nil {
+		return nil, errNoLock
+	}
+	roots, err := a.book.Roots(req.Keep)
+	if err != nil {
+		return nil, err
+	}
+	return nil, a.store.Keep(ctx, roots)
+}
+
+func (a *agent) history(context.Context, *wire.Call, *struct{}) ([]api.History, error) {
+	records, err := a.book.All()
+	if err != nil {
+		return nil, err
+	}
+	histories := make([]api.History, len(records))
+	for i, r := range records {
+		histories[i].Record = r.Public()
+		if histories[i].Copies, err = a.book.Copies(r.ID); err != nil {
+			return nil, err
+		}
+	}
+	return histories, nil
+}

@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/health"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/supervisor"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/hostspec"
+	"nxd/pkg/internal/redact"
+)
+
+// observe writes nothing.
+func (a *agent) observe(ctx context.Context, _ *wire.Call, req *api.Observe) (*api.Snapshot, error) {
+	snap := &api.Snapshot{Platform: api.Platform(runtime.GOARCH), Supervisor: a.services.Kind(), Found: map[string]api.Found{}}
+	records, err := a.book.All()
+	if err != nil {
+		return nil, err
+	}
+	if snap.Trust, err = a.book.Trust(); err != nil {
+		return nil, err
+	}
+	if snap.Roster, err = a.book.Roster(); err != nil {
+		return nil, err
+	}
+	if snap.Held, err = a.heldPaths(ctx, req.Paths, records); err != nil {
+		return nil, err
+	}
+	subjects := map[string]record.Record{}
+	for _, id := range req.Services {
+		subjects[record.Name(id)] = record.Record{ID: id}
+	}
+	for _, r := range records {
+		subjects[record.Name(r.ID)] = r
+		snap.Records = append(snap.Records, r.Public())
+	}
+	var services []string
+	for name, r := range subjects {
+		if name != record.Machine {
+			services = append(services, r.ID)
+		}
+	}
+	statuses, err := a.services.Status(ctx, services...)
+	if err != nil {
+		return nil, err
+	}
+
+	names := slices.Sorted(maps.Keys(subjects))
+	found := make([]api.Found, len(names))
+	var looks errgroup.Group
+	looks.SetLimit(16)
+	for i, name := range names {
+		looks.Go(func() (err error) {
+			r := subjects[name]
+			found[i], err = a.look(ctx, &r, statuses[r.ID], snap.Held, req.Health)
+			return err
+		})
+	}
+	if err := looks.Wait(); err != nil {
+		return nil, err
+	}
+	for i, name := range names {
+		if found[i] != (api.Found{}) {
+			snap.Found[name] = found[i]
+		}
+	}
+	return snap, nil
+}
+
+// heldPaths takes the hashes of deployed paths from their records, so that a
+// host with nothing new on it starts no Nix process.
+func (a *agent) heldPaths(ctx context.Context, asked []string, records []record.Record) (map[string]string, error) {
+	recorded := map[string]string{}
+	for _, r := range records {
+		if r.Current != nil {
+			maps.Copy(recorded, r.Current.Paths)
+		}
+	}
+	present, err := a.store.Present(slices.Collect(maps.Keys(recorded)))
+	if err != nil {
+		return nil, err
+	}
+	others, err := a.store.Present(slices.DeleteFunc(asked, func(path string) bool { return recorded[path] != "" }))
+	held := map[string]string{}
+	if err == nil && len(others) > 0 {
+		held, err = a.store.Held(ctx, others)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range present {
+		held[path] = recorded[path]
+	}
+	return held, nil
+}
+
+// look compares one record with what is there.
+func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.Status, held map[string]string, withHealth bool) (api.Found, error) {
+	var found api.Found
+	probe := func(ctx context.Context) error { return a.services.Probe(ctx, r.ID) }
+	if record.Name(r.ID) != record.Machine {
+		found.Installed = status.State != supervisor.Missing
+		found.InDoubt = status.State == supervisor.InDoubt
+		if has, err := a.services.HasData(r.ID); err != nil {
+			return found, err
+		} else if has {
+			found.Data = a.services.DataDir(r.ID)
+		}
+		if r.Current != nil && isJob(r.Current) {
+			// Repairing a job runs it again, which only its own failure calls for.
+			if status.State == supervisor.Failed {
+				found.Drift = status.Drift
+			}
+			return found, nil
+		}
+		if r.Current != nil {
+			found.Drift = status.Drift
+		}
+	} else if r.Current != nil {
+		machine, err := decode[hostspec.Machine](r.Current)
+		if err != nil {
+			return found, err
+		}
+		if found.Drift, err = a.services.MachineSecretsDrift(); err != nil {
+			return found, err
+		}
+		withHealth = withHealth && machine.Health != nil
+		probe = func(ctx context.Context) error { return health.Probe(ctx, *machine.Health, health.Env{}) }
+	}
+	if r.Current == nil {
+		return found, nil
+	}
+	for _, path := range slices.Sorted(maps.Keys(r.Current.Paths)) {
+		if held[path] == "" {
+			found.Drift = path + " is missing"
+			break
+		}
+	}
+	if withHealth && found.Drift == "" && r.Pending == nil {
+		if err := probeTwice(ctx, probe); err != nil {
+			a.learnSecrets(r.Current)
+			found.Unhealthy = redact.String(err.Error())
+		}
+	}
+	return found, nil
+}
+
+// probeTwice keeps one dropped request from planning a restart, and a check that hangs from holding up a plan.
+func probeTwice(ctx context.Context, probe func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := probe(ctx)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	time.Sleep(200 * time.Millisecond)
+	return probe(ctx)
+}
+
+// learnSecrets lets the redactor hide values that the coordinator may not have decrypted.
+func (a *agent) learnSecrets(mark *record.Mark) {
+	values, _ := a.vault.Unseal(mark.Sealed) // what cannot be decrypted cannot be echoed
+	for _, value := range values {
+		redact.Add(value)
+	}
+}
+
+func decode[Spec any](mark *record.Mark) (spec Spec, err error) {
+	if err = json.Unmarshal(mark.Entry, &spec); err != nil {
+		err = fmt.Errorf("read the entry: %w", err)
+	}
+	return spec, err
+}

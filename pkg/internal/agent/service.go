@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/supervisor"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/hostspec"
+)
+
+func (w *work) changeService(ctx context.Context) error {
+	switch w.Step {
+	case api.Put:
+		return w.startService(ctx)
+	case api.Check, api.Note:
+		return w.noteService(ctx)
+	case api.Release:
+		return w.commit()
+	case api.Remove:
+		err := w.begin()
+		if err == nil {
+			err = w.services.Remove(ctx, w.ID)
+		}
+		if err != nil {
+			return err
+		}
+		return w.commit()
+	}
+	return fmt.Errorf("a service has no step %q", w.Step)
+}
+
+// noteService records a new entry for a service that stays as it is.
+func (w *work) noteService(ctx context.Context) error {
+	if err := w.complete(ctx, w.record.Current); err != nil {
+		return err
+	}
+	for _, mark := range w.record.Marks() {
+		w.Mark.Revision = mark.Revision
+	}
+	if w.Step == api.Check {
+		if err := w.services.Check(ctx, w.ID); err != nil {
+			return err
+		}
+	}
+	return w.commit()
+}
+
+func (w *work) startService(ctx context.Context) error {
+	previous := w.record.Current
+	if w.From != "" {
+		previous, w.Mark.RenamedFrom = w.from.Current, record.Name(w.From)
+	}
+	if err := w.complete(ctx, previous); err != nil {
+		return err
+	}
+	w.Mark.Revision = w.run.ID
+	started := w.startedAlready()
+	if started {
+		w.Mark.Revision = w.status.Revision
+	}
+	if err := w.begin(); err != nil {
+		return err
+	}
+	var err error
+	if started {
+		w.logf("an earlier run started it")
+		err = w.awaitStarted(ctx)
+	} else if err = w.takeOverData(ctx); err == nil {
+		err = w.start(ctx, w.ID, w.Mark)
+	}
+	if err != nil {
+		return w.undoService(ctx, err, previous)
+	}
+	if w.from.Live() {
+		if err := w.book.Commit(w.copyOf(w.From), nil, false, w.Keep); err != nil {
+			return err
+		}
+	}
+	return w.commit()
+}
+
+// startedAlready reports whether an interrupted attempt got as far as starting this very version.
+func (w *work) startedAlready() bool {
+	if w.record.Pending == nil || w.record.Pending.Mark == nil {
+		return false
+	}
+	attempt := w.record.Pending.Mark
+	if attempt.Revision != w.status.Revision || !sameVersion(attempt, w.Mark) {
+		return false
+	}
+	if isJob(attempt) {
+		// A failure that this plan has not yet reported is reported, not retried.
+		unreported := w.status.State == supervisor.Failed && w.record.Pending.By == w.run.Digest
+		return unreported || w.status.State == supervisor.Done || w.status.State == supervisor.Running
+	}
+	return w.status.State == supervisor.Running && w.status.Drift == ""
+}
+
+func sameVersion(a, b *record.Mark) bool {
+	return bytes.Equal(a.Entry, b.Entry) && maps.Equal(a.Secrets, b.Secrets)
+}
+
+func isJob(mark *record.Mark) bool {
+	spec, err := decode[hostspec.Service](mark)
+	return err == nil && spec.RunsOnce()
+}
+
+// awaitStarted sees an interrupted start through.
+func (w *work) awaitStarted(ctx context.Context) error {
+	for status := w.status; isJob(w.Mark) && status.State != supervisor.Done; {
+		if status.State != supervisor.Running {
+			return fault.Failf("%s", status.Drift).Next("read its output with nxd-journal logs; applying again runs it again")
+		}
+		time.Sleep(100 * time.Millisecond)
+		statuses, err := w.services.Status(ctx, w.ID)
+		if err != nil {
+			return err
+		}
+		status = statuses[w.ID]
+	}
+	return w.services.Check(ctx, w.ID)
+}
+
+// takeOverData stops a renamed service under its old name, and moves its data.
+func (w *work) takeOverData(ctx context.Context) error {
+	if w.From == "" {
+		return nil
+	}
+	if err := w.services.Remove(ctx, w.From); err != nil {
+		return err
+	}
+	return w.services.MoveData(w.From, w.ID)
+}
+
+func (w *work) start(ctx context.Context, id string, mark *record.Mark) error {
+	spec, err := decode[hostspec.Service](mark)
+	if err != nil {
+		return err
+	}
+	return w.services.Start(ctx, supervisor.Service{ID: id, Spec: spec, Secrets: mark.Sealed, After: mark.After, Revision: mark.Revision})
+}
+
+// undoService puts back what ran before a start that failed.
+func (w *work) undoService(ctx context.Context, cause error, previous *record.Mark) error {
+	statuses, err := w.services.Status(ctx, w.ID)
+	if err != nil {
+		return w.undone(cause, "", err)
+	}
+	now := statuses[w.ID]
+	switch {
+	case now.Revision == w.Mark.Revision && isJob(w.Mark) && (now.State == supervisor.InDoubt || now.State == supervisor.Running):
+		return fmt.Errorf("%w\n%v", inDoubt(w.ID), cause)
+	case w.From != "":
+		return w.undone(cause, "the rename was undone, and "+w.From+" was restored", w.renameBack(ctx, previous))
+	case previous == nil && w.Adopt && now.State != supervisor.Missing && now.Revision != w.Mark.Revision:
+		return w.undone(cause, "what ran before was not touched", nil)
+	case previous == nil:
+		return w.undone(cause, "there was no previous version to restore, so it was removed", w.services.Remove(ctx, w.ID))
+	case now.Revision == previous.Revision && now.Drift == "":
+		return w.undone(cause, "the previous version was not touched", nil)
+	case sameVersion(previous, w.Mark):
+		return w.undone(cause, "there was no other version to restore", nil)
+	case isJob(previous) && isJob(w.Mark):
+		return w.undone(cause, "the previous job was not run again", nil)
+	case isJob(previous):
+		return w.undone(cause, "it was stopped, and the previous job was not run again", w.services.Remove(ctx, w.ID))
+	}
+	w.logf("restoring the previous version")
+	return w.undone(cause, "the previous version was restored, and is healthy", w.start(ctx, w.ID, previous))
+}
+
+func (w *work) renameBack(ctx context.Context, previous *record.Mark) error {
+	if err := w.services.Remove(ctx, w.ID); err != nil {
+		return err
+	}
+	if err := w.services.MoveData(w.ID, w.From); err != nil || previous == nil || isJob(previous) {
+		return err
+	}
+	return w.start(ctx, w.From, previous)
+}

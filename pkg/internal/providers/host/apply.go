@@ -1,0 +1,94 @@
+package host
+
+import (
+	"context"
+	"errors"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/scope"
+	"nxd/pkg/internal/seal"
+	"nxd/pkg/internal/store"
+	"nxd/pkg/provider"
+)
+
+// Apply delivers an action's store paths, and has the agent make the change.
+func (p *Provider) Apply(ctx context.Context, req *provider.ApplyRequest) (*provider.Applied, error) {
+	if req.Action.Operation == document.Forget {
+		return &provider.Applied{}, p.amendRosters(ctx, &req.Subject, api.Roster{Drop: []string{req.Action.Resource}})
+	}
+	t, err := p.task(req.Deployment, req.Action)
+	if err != nil {
+		return nil, err
+	}
+	done, err := p.perform(ctx, req, t)
+	if errors.Is(err, wire.ErrLost) {
+		return nil, fault.Failf("%w", err).Next("apply the same plan again; the host finishes or undoes what it had begun")
+	} else if err != nil {
+		return nil, err
+	}
+	if isMachine(t.Resource) {
+		p.tellOthers(ctx, req, t)
+	}
+	return &provider.Applied{AlreadyDone: done}, nil
+}
+
+func (p *Provider) perform(ctx context.Context, req *provider.ApplyRequest, t *task) (alreadyDone bool, err error) {
+	h := t.host
+	if t.leaves() && h.awaitsGuest() && guestLeaves(&req.Subject, h.spec.Guest) {
+		req.Log("the machine does not answer, and goes with its guest")
+		return true, nil
+	}
+	s, err := h.ready(ctx, p.lockFor(req.Run, h), req.Log)
+	if err != nil {
+		return false, err
+	}
+	s.changed.Store(true)
+	if h.finished(t.Resource) {
+		return true, nil
+	}
+	change, err := p.change(ctx, &req.Subject, t)
+	if err == nil {
+		err = p.deliver(ctx, req, t, s)
+	}
+	if err != nil {
+		return false, err
+	}
+	return s.change(ctx, change, req.Log)
+}
+
+// guestLeaves reports whether the same plan removes a guest.
+func guestLeaves(s *provider.Subject, guest string) bool {
+	d := s.Deployment
+	removed := (s.Intent.Destroy || seal.Leaving(d.Entries, guest)) && !d.Entries[guest].Release
+	return removed && scope.Filter{Scope: d.Scope, Entries: d.Entries}.Contains(guest)
+}
+
+func (p *Provider) deliver(ctx context.Context, req *provider.ApplyRequest, t *task, s *agentSession) error {
+	delivery := store.Delivery{To: s.store(t.host.id), Need: t.Store, Log: req.Log}
+	if id := t.Store.Builder(); id != "" {
+		builder, err := p.host(req.Deployment, id)
+		if err != nil {
+			return err
+		}
+		building, err := builder.ready(ctx, nil, req.Log)
+		if err != nil {
+			return err
+		}
+		delivery.Builder = building.store(id)
+	}
+	return store.Of(p.session).Deliver(ctx, req.Deployment, delivery)
+}
+
+// change asks the agent for one step. The agent bounds each wait in it by the entry's own timeouts.
+func (s *agentSession) change(ctx context.Context, c *api.Change, log func(string)) (alreadyDone bool, err error) {
+	s.working.Add(1)
+	err = s.call(ctx, longCall, api.MethodChange, c, &alreadyDone, wire.Options{Log: log})
+	// An agent goes on with a change that nobody waits for.
+	if ctx.Err() == nil {
+		s.working.Add(-1)
+	}
+	return alreadyDone, err
+}

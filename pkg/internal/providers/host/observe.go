@@ -1,0 +1,90 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/store"
+	"nxd/pkg/internal/transport"
+	"nxd/pkg/provider"
+)
+
+// Observe reads each machine in one call over one connection.
+func (p *Provider) Observe(ctx context.Context, req *provider.ObserveRequest) (*provider.Observed, error) {
+	observed := &provider.Observed{Resources: map[string]document.Resource{}, Unreachable: map[string]string{}}
+	entries := map[string][]string{}
+	for id := range req.Entries {
+		entries[machineOf(id)] = append(entries[machineOf(id)], id)
+	}
+	for _, id := range req.Intent.Forget {
+		delete(entries, id)
+	}
+	var mu sync.Mutex
+	err := each(p, sortedKeys(entries), func(id string) error {
+		resources, err := p.observe(ctx, req, id, entries[id])
+		mu.Lock()
+		defer mu.Unlock()
+		if ctx.Err() == nil && outOfReach(err) {
+			observed.Unreachable[id] = strings.TrimPrefix(err.Error(), id+": ")
+			return nil
+		}
+		maps.Copy(observed.Resources, resources)
+		return about(id, err)
+	})
+	return observed, err
+}
+
+func outOfReach(err error) bool { return transport.IsUnreachable(err) || errors.Is(err, wire.ErrLost) }
+
+func (p *Provider) observe(ctx context.Context, req *provider.ObserveRequest, machine string, ids []string) (map[string]document.Resource, error) {
+	d := req.Deployment
+	h, err := p.host(d, machine)
+	if err != nil || unborn(&h.spec, req.Outputs) {
+		return nil, err
+	}
+	// Health cannot make a plan stale, so an apply does not wait for it.
+	ask := &api.Observe{Health: req.Applying == ""}
+	var roots []string
+	for _, id := range ids {
+		if !isMachine(id) {
+			ask.Services = append(ask.Services, id)
+		}
+		paths, err := rootsOf(req.Entries[id].Fields)
+		if err != nil {
+			return nil, about(id, err)
+		}
+		roots = append(roots, paths...)
+	}
+	slices.Sort(ask.Services)
+	ask.Paths = store.Closure(d.Paths, roots...)
+
+	h.mu.Lock()
+	seen, err := h.look(ctx, ask, d.Paths)
+	h.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	h.seen.Store(seen)
+	return seen.resources(h, d)
+}
+
+// look observes through the host's agent, or without one. The caller holds mu.
+func (h *host) look(ctx context.Context, ask *api.Observe, table store.Table) (*sighting, error) {
+	s, err := h.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	seen := &sighting{}
+	if err = s.call(ctx, briefCall, api.MethodObserve, ask, &seen.Snapshot, wire.Options{}); noAgent(err) {
+		h.drop()
+		return h.probe(ctx, ask.Paths, table)
+	}
+	return seen, err
+}

@@ -1,0 +1,95 @@
+package host
+
+import (
+	"slices"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/scope"
+)
+
+// leave plans an entry that is absent, released or no longer in the deployment.
+func (pl *planner) leave(id string, at *site, st *state) (*proposed, error) {
+	if !st.live() || pl.renamed[id] != "" {
+		return nil, nil
+	}
+	if st.Protect {
+		return nil, fault.Refusef(fault.Protected, "it is protected").Next("deploy it with protect = false first, and remove or release it in a later plan")
+	}
+	a := &proposed{}
+	a.Operation, a.Risk, a.Step = document.Remove, document.ServiceImpacting, api.Remove
+	entry, named := pl.Entries[id]
+	switch {
+	case named && (entry.Release || at.entry.Release):
+		a.Operation, a.Risk, a.Step = document.Release, document.Reversible, api.Release
+		a.Summary = "drop nxd's mark, and leave it as it is"
+	case isMachine(id):
+		a.Summary = "retire the machine from the deployment"
+		for _, name := range sortedKeys(st.Secrets) {
+			a.Changes = append(a.Changes, document.Change{Field: "secrets." + name, Old: shortFingerprint(st.Secrets[name])})
+		}
+	case st.Data != "":
+		a.Risk, a.LeavesData, a.Summary = document.Destructive, true, "stop and remove; its data is left in "+st.Data
+	default:
+		a.Summary = "stop and remove; it has no data"
+	}
+	return a, nil
+}
+
+// forget abandons dead machines. All that happens is that other hosts strike them from their rosters.
+func (pl *planner) forget() {
+	if len(pl.Intent.Forget) == 0 {
+		return
+	}
+	abandoned := map[string][]document.Change{}
+	for _, id := range sortedKeys(pl.Deployment.Entries) {
+		machine := machineOf(id)
+		if !slices.Contains(pl.Intent.Forget, machine) {
+			continue
+		}
+		if pl.Deployment.Entries[id].Protect {
+			pl.problems[id] = fault.Refusef(fault.Protected, "%s: it is protected", id).Next("set protect = false to forget its machine")
+		}
+		if id != machine {
+			abandoned[machine] = append(abandoned[machine], document.Change{Field: "service", Old: record.Name(id)})
+		}
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(pl.Intent.Forget))) {
+		pl.proposal.Actions = append(pl.proposal.Actions, document.Action{
+			Resource: id, Operation: document.Forget, Risk: document.Destructive, Changes: abandoned[id],
+			Summary: "abandon the machine without contact; whatever is on it stays there, secrets included",
+		})
+		if _, named := pl.Deployment.Entries[id]; named {
+			pl.warn("%s: after this plan, delete it and its services from the configuration", id)
+		}
+	}
+}
+
+// warnOfVanished names machines that hosts remember, and that were never retired.
+func (pl *planner) warnOfVanished() {
+	vanished, renamed := map[string]bool{}, map[string]bool{}
+	for _, at := range pl.machines {
+		renamed[at.entry.MovedFrom], renamed[at.state.RecordedAs] = true, true
+		for _, id := range at.state.Host.Vanished {
+			vanished[id] = true
+		}
+	}
+	// An observation that was made for another deployment may hold whole machines that this one lacks.
+	for _, id := range pl.Strays {
+		if !isMachine(id) {
+			continue
+		}
+		if st, err := pl.stateOf(id); err == nil && st.live() {
+			vanished[id] = true
+		}
+	}
+	filter := scope.Filter{Scope: pl.Deployment.Scope, Entries: pl.Deployment.Entries}
+	for _, id := range sortedKeys(vanished) {
+		if _, named := pl.Deployment.Entries[id]; !named && !renamed[id] && filter.Contains(id) && !slices.Contains(pl.Intent.Forget, id) {
+			pl.warn("%s has vanished from the deployment without being retired, so its services may still run: "+
+				"put it back with absent = true or, if it is dead, use nxd-plan --forget %s", id, document.Name(id))
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package host
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/store"
+	"nxd/pkg/internal/store/storepath"
+	"nxd/pkg/provider"
+)
+
+// Prepare makes every check that it can before a run's first change. Those that
+// need no host come first, so that their refusal leaves not even an agent behind.
+func (p *Provider) Prepare(ctx context.Context, req *provider.PrepareRequest) error {
+	// Every host that was read has a say, or a plan could approve itself by touching only new ones.
+	var problems []error
+	for _, h := range p.known() {
+		if seen := h.seen.Load(); seen != nil {
+			problems = append(problems, about(h.id, seen.Trust.Admit(record.Policy(req.Run.Policy), req.Run.Digest)))
+		}
+	}
+	if err := joinProblems(problems); err != nil {
+		return err
+	}
+
+	tasks, builders := map[string][]*task{}, map[string]bool{}
+	for _, action := range req.Actions {
+		if action.Operation == document.Forget {
+			continue
+		}
+		t, err := p.task(req.Deployment, action)
+		if err != nil {
+			return err
+		}
+		tasks[t.host.id] = append(tasks[t.host.id], t)
+		if id := t.Store.Builder(); id != "" {
+			builders[id] = true
+		}
+	}
+	machines := sortedKeys(tasks)
+	if err := each(p, machines, func(id string) error { return p.checkHere(ctx, req, tasks[id]) }); err != nil {
+		return err
+	}
+	if err := each(p, machines, func(id string) error { return about(id, p.checkThere(ctx, req, tasks[id])) }); err != nil {
+		return err
+	}
+	return each(p, sortedKeys(builders), func(id string) error {
+		h, err := p.host(req.Deployment, id)
+		if err != nil || h.awaitsGuest() && len(tasks[id]) > 0 {
+			return err
+		}
+		s, err := h.ready(ctx, nil, func(string) {})
+		if err != nil {
+			return err
+		}
+		return store.Of(p.session).PrepareBuilder(ctx, s.store(id))
+	})
+}
+
+// awaitsGuest reports whether the machine can be reached only once the run has done its guest's work.
+func (h *host) awaitsGuest() bool { return h.spec.Guest != "" && h.seen.Load() == nil }
+
+// checkHere makes sure that the coordinator has what one host's tasks will send.
+func (p *Provider) checkHere(ctx context.Context, req *provider.PrepareRequest, tasks []*task) error {
+	h := tasks[0].host
+	var lacking []string
+	for _, t := range tasks {
+		if t.leaves() {
+			continue
+		}
+		if _, _, err := p.resolve(ctx, &req.Subject, t, true); err != nil {
+			return err
+		}
+		lacking = append(lacking, t.Store.Send...)
+	}
+	platform := h.spec.Platform
+	if seen := h.seen.Load(); seen != nil {
+		if platform = ""; seen.agentless {
+			platform = seen.Platform
+		}
+		lacking = slices.DeleteFunc(lacking, func(path string) bool { return seen.Held[path] != "" })
+		if err := checkHost(&h.spec, seen.facts()); err != nil && slices.ContainsFunc(tasks, func(t *task) bool { return !t.leaves() }) {
+			return about(h.id, err)
+		}
+	}
+	if platform != "" {
+		if _, err := h.agents.find(platform); err != nil {
+			return err
+		}
+	}
+	_, err := store.Of(p.session).Parts(ctx, req.Deployment, storepath.Union(lacking))
+	return err
+}
+
+// checkThere takes one host's lock, and checks its tasks under it.
+func (p *Provider) checkThere(ctx context.Context, req *provider.PrepareRequest, tasks []*task) error {
+	h := tasks[0].host
+	if h.awaitsGuest() {
+		return nil
+	}
+	lock := p.lockFor(req.Run, h)
+	for _, t := range tasks {
+		lock.Claims = append(lock.Claims, t.claim())
+	}
+	s, err := h.ready(ctx, lock, func(line string) {
+		if strings.HasPrefix(line, "waiting") {
+			p.session.Warn(h.id + ": " + line)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	var needs []store.Need
+	for _, t := range tasks {
+		if !h.finished(t.Resource) {
+			needs = append(needs, t.Store)
+		}
+	}
+	return store.Of(p.session).Prepare(ctx, req.Deployment, s.store(h.id), needs...)
+}

@@ -1,0 +1,185 @@
+package host
+
+import (
+	"encoding/json"
+	"slices"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+)
+
+// unmarked is the version of a service that is there and has no record.
+const unmarked = "unmarked"
+
+// sighting is one look at a host.
+type sighting struct {
+	api.Snapshot
+	// agentless says that only sh looked, so that Found is empty.
+	agentless bool
+	// unwritable is the directory that the agent could not be put in.
+	unwritable string
+}
+
+// state is a Resource's State.
+type state struct {
+	// RecordedAs is the id in the record, when the machine had another name then.
+	RecordedAs string `json:"recordedAs,omitempty"`
+	// Entry is what is deployed. Key, Edges and Protect repeat parts of it, so that
+	// an unchanged service is passed over without parsing it.
+	Entry   json.RawMessage `json:"entry,omitempty"`
+	Key     string          `json:"key,omitempty"`
+	Edges   []string        `json:"edges,omitempty"`
+	Protect bool            `json:"protect,omitempty"`
+
+	Paths       []string          `json:"paths,omitempty"`
+	Secrets     map[string]string `json:"secrets,omitempty"`
+	Superseded  []string          `json:"superseded,omitempty"`
+	Triggers    map[string]string `json:"triggers,omitempty"`
+	RenamedFrom string            `json:"renamedFrom,omitempty"`
+
+	// Interrupted says that a change has begun and not ended.
+	Interrupted bool `json:"interrupted,omitempty"`
+	InDoubt     bool `json:"inDoubt,omitempty"`
+	// Unmarked says that something is there which the deployment does not own.
+	Unmarked bool   `json:"unmarked,omitempty"`
+	Drift    string `json:"drift,omitempty"`
+	// Data is the service's data directory, unless that is known to be empty.
+	Data string `json:"data,omitempty"`
+	// Host is set for a machine.
+	Host *facts `json:"host,omitempty"`
+}
+
+// facts is what is known of a host, whether or not anything is deployed on it.
+type facts struct {
+	Platform   string            `json:"platform,omitempty"`
+	Supervisor string            `json:"supervisor,omitempty"`
+	Unwritable string            `json:"unwritable,omitempty"`
+	Held       map[string]string `json:"held,omitempty"`
+	Policy     *record.Policy    `json:"policy,omitempty"`
+	// Vanished lists the machines in the host's roster that the deployment lacks.
+	Vanished []string `json:"vanished,omitempty"`
+}
+
+// live reports whether the deployment owns something here.
+func (s *state) live() bool { return s.Entry != nil || s.Interrupted }
+
+const (
+	driftUnhealthy = "its health check fails"
+	driftNoAgent   = "its agent is missing, or of another version"
+)
+
+func (s *sighting) facts() *facts {
+	f := &facts{Platform: s.Platform, Supervisor: s.Supervisor, Unwritable: s.unwritable, Held: s.Held}
+	if s.Trust != nil {
+		f.Policy = &s.Trust.Policy
+	}
+	return f
+}
+
+func (s *sighting) record(id string) record.Record {
+	name := record.Name(id)
+	if i := slices.IndexFunc(s.Records, func(r record.Record) bool { return record.Name(r.ID) == name }); i >= 0 {
+		return s.Records[i]
+	}
+	return record.Record{}
+}
+
+// resources describes a sighting of a machine, by entry id.
+func (s *sighting) resources(h *host, d *document.Deployment) (map[string]document.Resource, error) {
+	records := map[string]record.Record{record.Machine: {}}
+	for name := range s.Found {
+		records[name] = record.Record{}
+	}
+	for _, r := range s.Records {
+		records[record.Name(r.ID)] = r
+	}
+	resources := make(map[string]document.Resource, len(records))
+	for name, r := range records {
+		id := h.id
+		if name != record.Machine {
+			id = serviceOn(name, h.id)
+		}
+		resource, st, err := describe(id, &r, s.Found[name])
+		if err != nil {
+			return nil, about(id, err)
+		}
+		switch {
+		case name == record.Machine:
+			st.Host = s.facts()
+			st.Host.Vanished = slices.DeleteFunc(slices.Clone(s.Roster), func(id string) bool { return d.Entries[id].Fields != nil })
+			if s.agentless && st.live() {
+				st.Drift = driftNoAgent
+			}
+		case s.agentless && st.live():
+			st.Data = "its data directory"
+		case resource.Version == document.Vacant && st.Data == "":
+			continue
+		}
+		if resource.State, err = json.Marshal(st); err != nil {
+			return nil, err
+		}
+		resources[id] = resource
+	}
+	return resources, nil
+}
+
+func describe(id string, r *record.Record, found api.Found) (document.Resource, *state, error) {
+	resource := document.Resource{Version: r.Version(), WrittenBy: r.WrittenBy, Earlier: r.Earlier}
+	st := &state{Interrupted: r.Pending != nil, InDoubt: r.Pending != nil && found.InDoubt, Drift: found.Drift, Data: found.Data}
+	st.Unmarked = !r.Live() && (found.Installed || r.Released && isMachine(id)) || r.Format == "" && found.Data != ""
+	if resource.Version == "" {
+		if resource.Version = document.Vacant; st.Unmarked {
+			resource.Version = unmarked
+		}
+	}
+	if !isMachine(id) {
+		resource.Parent, resource.DependsOn = machineOf(id), []string{machineOf(id)}
+	}
+	if r.Live() && r.ID != id {
+		st.RecordedAs = r.ID
+	}
+	if found.Unhealthy != "" {
+		st.Drift = driftUnhealthy // what the check said can vary, and a plan must not
+	}
+	if r.Pending != nil {
+		resource.WrittenBy = r.Pending.By
+		if r.WrittenBy != "" {
+			resource.Earlier = append(slices.Clip(r.Earlier), r.WrittenBy)
+		}
+	}
+	for _, mark := range r.Marks() {
+		var entry document.Entry
+		if err := entry.UnmarshalJSON(mark.Entry); err != nil {
+			return resource, nil, err
+		}
+		for _, dependency := range entry.Dependencies() {
+			if st.RecordedAs != "" && machineOf(dependency) == machineOf(r.ID) {
+				if isMachine(dependency) {
+					continue
+				}
+				dependency = serviceOn(dependency, machineOf(id))
+			}
+			resource.DependsOn = append(resource.DependsOn, dependency)
+		}
+		if mark == r.Current {
+			st.Entry, st.Key, st.Edges, st.Protect = mark.Entry, entry.Key, entry.DependsOn, entry.Protect
+			st.Paths, st.Secrets, st.Superseded = sortedKeys(mark.Paths), mark.Secrets, mark.Superseded
+			st.Triggers, st.RenamedFrom = mark.Triggers, mark.RenamedFrom
+		}
+	}
+	slices.Sort(resource.DependsOn)
+	resource.DependsOn = slices.Compact(resource.DependsOn)
+	if r.Current != nil && r.Deployed != nil {
+		return resource, st, json.Unmarshal(r.Deployed, &resource.Deployed)
+	}
+	return resource, st, nil
+}
+
+// recordVersion gives the version that a record has when its resource has this one.
+func recordVersion(version string) string {
+	if version == document.Vacant || version == unmarked {
+		return ""
+	}
+	return version
+}

@@ -1,0 +1,145 @@
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/hostspec"
+	"nxd/pkg/internal/store"
+	"nxd/pkg/provider"
+)
+
+// task is an action with its host.
+type task struct {
+	proposed
+	host *host
+}
+
+func (p *Provider) task(d *document.Deployment, action document.Action) (*task, error) {
+	t := &task{proposed: proposed{Action: action}}
+	if err := json.Unmarshal(action.Params, &t.params); err != nil {
+		return nil, fmt.Errorf("%s: unreadable params: %w", action.ID, err)
+	}
+	var err error
+	t.host, err = p.host(d, machineOf(action.Resource))
+	return t, err
+}
+
+func (t *task) leaves() bool { return t.Step == api.Remove || t.Step == api.Release }
+
+// sendsSecrets is false of an action that only rewrites a record.
+func (t *task) sendsSecrets() bool { return t.Step != api.Check && t.Step != api.Note }
+
+// holds reports whether the host was seen to hold this value of one of the entry's secrets.
+func (t *task) holds(name, fingerprint string) bool {
+	seen := t.host.seen.Load()
+	if seen == nil {
+		return false
+	}
+	r := seen.record(t.Resource)
+	marks := r.Marks()
+	if t.From != "" {
+		old := seen.record(t.From)
+		marks = append(marks, old.Marks()...)
+	}
+	return fingerprint != "" && slices.ContainsFunc(marks, func(m *record.Mark) bool { return m.Secrets[name] == fingerprint })
+}
+
+func (t *task) claim() api.Claim {
+	c := api.Claim{ID: t.Resource, Step: t.Step, Expect: recordVersion(t.Expect), Adopt: t.Adopt, LeavesData: t.LeavesData, Rerun: t.Rerun}
+	if !isMachine(t.Resource) {
+		c.From, c.FromExpect = t.From, t.FromExpect
+	} else if !t.leaves() {
+		c.Secrets = t.host.spec.Secrets
+	}
+	return c
+}
+
+// tables is the part of a deployment, beside its entry, that a host keeps with each generation.
+type tables struct {
+	Paths       map[string]document.StorePath `json:"paths,omitempty"`
+	SecretFiles map[string]string             `json:"secretFiles,omitempty"`
+	Caches      []string                      `json:"caches,omitempty"`
+}
+
+// change gives the agent's request for a task.
+func (p *Provider) change(ctx context.Context, s *provider.Subject, t *task) (*api.Change, error) {
+	c := &api.Change{Claim: t.claim(), Keep: t.host.keep()}
+	if t.leaves() {
+		return c, nil
+	}
+	d, entry := s.Deployment, s.Deployment.Entries[t.Resource]
+	c.Mark = &record.Mark{Entry: entry.Fields}
+	var err error
+	if c.Values, c.Mark.Secrets, err = p.resolve(ctx, s, t, false); err != nil {
+		return nil, err
+	}
+	if c.Roots, err = rootsOf(entry.Fields); err != nil {
+		return nil, err
+	}
+	c.Closure = runtimeClosure(d.Paths, c.Roots)
+	if c.Tables, err = tablesOf(d, entry, c.Roots); err != nil {
+		return nil, err
+	}
+	if isMachine(t.Resource) {
+		c.Policy, c.Roster = (*record.Policy)(s.Intent.Policy), p.rosterOf(s, t)
+		return c, nil
+	}
+	for _, id := range entry.Dependencies() {
+		if !isMachine(id) && machineOf(id) == t.host.id {
+			c.Mark.After = append(c.Mark.After, id)
+		}
+	}
+	var spec hostspec.Service
+	if err := entry.Decode(&spec); err != nil {
+		return nil, err
+	}
+	c.Mark.Triggers, err = triggersOf(d, &spec)
+	return c, err
+}
+
+func tablesOf(d *document.Deployment, entry document.Entry, roots []string) (json.RawMessage, error) {
+	part := tables{Paths: map[string]document.StorePath{}, SecretFiles: map[string]string{}, Caches: d.Caches}
+	for _, path := range store.Closure(d.Paths, roots...) {
+		part.Paths[path] = d.Paths[path]
+	}
+	secrets, err := secretsOf(entry)
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range secrets {
+		if digest, ok := d.SecretFiles[secret.File]; ok {
+			part.SecretFiles[secret.File] = digest
+		}
+	}
+	return json.Marshal(part)
+}
+
+// lockFor gives the request for a host's lock on behalf of a run.
+func (p *Provider) lockFor(run provider.Run, h *host) *api.Lock {
+	who := fmt.Sprintf("approved by %s, started %s", strings.Join(run.Provenance.By, " and "), run.Provenance.At)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := &api.Run{ID: run.Provenance.Run, Digest: run.Digest, Policy: record.Policy(run.Policy)}
+	if p.run == nil || !sameRun(p.run, next) {
+		next.Deployed, _ = json.Marshal(run.Provenance) // strings always encode
+		// The clock orders runs that share no host, and the records order the rest even if it is wrong.
+		next.Order = time.Now().UnixMicro()
+		for _, other := range p.hosts {
+			if seen := other.seen.Load(); seen != nil {
+				for i := range seen.Records {
+					next.Order = max(next.Order, seen.Records[i].Order+1)
+				}
+			}
+		}
+		p.run, p.roster, p.announced = next, nil, false
+	}
+	return &api.Lock{Run: *p.run, Machine: h.id, Who: who}
+}

@@ -1,0 +1,57 @@
+package host
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/provider"
+)
+
+// Verify finds an entry drifted exactly when a plan would have work for it, or would refuse it.
+func (p *Provider) Verify(_ context.Context, req *provider.PlanRequest) (map[string]document.Finding, error) {
+	pl := plan(req)
+	findings := make(map[string]document.Finding, len(req.Entries))
+	for id := range req.Entries {
+		findings[id] = document.Finding{Status: document.OK}
+		if at := pl.machines[machineOf(id)]; at != nil && at.state.Drift == driftNoAgent {
+			findings[id] = document.Finding{Status: document.Unreachable, Detail: "only its record was read: " + driftNoAgent}
+		} else if slices.Contains(req.Intent.Forget, machineOf(id)) {
+			findings[id] = document.Finding{Status: document.OK, Detail: "forgotten, and not contacted"}
+		}
+	}
+	sightings := map[string]*sighting{}
+	for _, h := range p.known() {
+		sightings[h.id] = h.seen.Load()
+	}
+	for _, a := range pl.proposal.Actions {
+		finding := document.Finding{Status: document.Drifted, Detail: a.Summary}
+		if _, why, ok := strings.Cut(a.Summary, ": "); ok {
+			finding.Detail = why
+		}
+		switch a.Operation {
+		case document.Forget:
+			continue
+		case document.Create, opMove:
+			finding = document.Finding{Status: document.Missing, Detail: "it is not deployed"}
+		case document.Remove, document.Release:
+			finding.Detail = "it is still deployed"
+		case opCheck:
+			finding.Detail = "its record is out of date"
+		}
+		if seen := sightings[machineOf(a.Resource)]; seen != nil && seen.Found[record.Name(a.Resource)].Unhealthy != "" {
+			if said := seen.Found[record.Name(a.Resource)].Unhealthy; a.Operation == opCheck {
+				finding.Detail = driftUnhealthy + ": " + said
+			} else {
+				finding.Detail += ": " + said
+			}
+		}
+		findings[a.Resource] = finding
+	}
+	for id, err := range pl.problems {
+		findings[id] = document.Finding{Status: document.Drifted, Detail: strings.TrimPrefix(err.Error(), id+": ")}
+	}
+	return findings, nil
+}
