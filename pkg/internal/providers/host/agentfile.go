@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"nxd/pkg/internal/bundle"
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/session"
 	"nxd/pkg/internal/transport"
@@ -43,7 +44,11 @@ type agentFiles struct {
 
 func (a *agentFiles) find(platform string) (*agentFile, error) {
 	load, _ := a.loaded.LoadOrStore(platform, sync.OnceValues(func() (*agentFile, error) {
-		content, err := Agent(platform)
+		var err error
+		content := bundle.Agent(a.session, architectures[platform].name)
+		if content == nil {
+			content, err = Agent(platform)
+		}
 		sum := sha256.Sum256(content)
 		return &agentFile{content, hex.EncodeToString(sum[:])}, err
 	}))
