@@ -4,7 +4,6 @@ package eval
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/nixeval"
 	"nxd/pkg/internal/origin"
+	"nxd/pkg/internal/render"
 	"nxd/pkg/internal/revision"
 	"nxd/pkg/internal/scope"
 )
@@ -82,9 +82,7 @@ func (o *options) run(ctx context.Context, env *cli.Env) error {
 	if err := origin.Record(env.State, deployment.Name, d.Dir); err != nil {
 		return err
 	}
-	return env.Write(deployment, func(w io.Writer, _ console.Style) {
-		_, _ = fmt.Fprintf(w, "%s: %d entries\n", deployment.Name, len(deployment.Entries))
-	})
+	return env.Write(deployment, func(w io.Writer, style console.Style) { render.Deployment(w, style, deployment) })
 }
 
 // read gives the specification, and its name for messages.

@@ -52,6 +52,8 @@ type Env struct {
 	Output string
 	// Format is "json", "text" or one of Command.Formats.
 	Format string
+	// FormatGiven says that --format chose it.
+	FormatGiven bool
 	// Identity and Parallel are the flags of those names. Parallel is 0 when unset.
 	Identity string
 	Parallel int
@@ -134,7 +136,7 @@ func (e *Env) configure(shared *sharedFlags) error {
 	if shared.Output != "-" {
 		e.Output = shared.Output
 	}
-	if e.Format == "" {
+	if e.FormatGiven = e.Format != ""; !e.FormatGiven {
 		e.Format = "json"
 		if e.Output == "" && console.IsTerminal(os.Stdout) {
 			e.Format = "text"

@@ -59,7 +59,7 @@ const exitCodes = "0 done, 1 failed, 2 bad usage or input, 3 refused before any 
 func (c *Command) help(parser *flags.Parser) string {
 	const column = 26
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s: %s\n\nUsage: %s %s\n\n%s\n", c.Name, c.Summary, c.Name, c.Usage, strings.TrimSpace(c.Description))
+	fmt.Fprintf(&b, "%s: %s\n\nUsage: %s %s\n\n%s\n", c.Name, c.Summary, c.Name, c.Usage, c.Description)
 	for _, group := range parser.Groups() {
 		fmt.Fprintf(&b, "\n%s:\n", group.ShortDescription)
 		for _, option := range visible(group) {

@@ -1,0 +1,10 @@
+// Command nxd-apply is described by its --help.
+package main
+
+import (
+	"os"
+
+	"nxd/pkg/command/apply"
+)
+
+func main() { os.Exit(apply.Main()) }

@@ -1,0 +1,189 @@
+// Package apply is the nxd-apply command.
+package apply
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/approval"
+	"nxd/pkg/internal/bundle"
+	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/console"
+	"nxd/pkg/internal/engine"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/journal"
+	"nxd/pkg/internal/progress"
+	"nxd/pkg/internal/render"
+	"nxd/pkg/internal/wiring"
+)
+
+type options struct {
+	Signers         string `long:"signers" env:"NXD_SIGNERS" value-name:"FILE" description:"Who may approve; otherwise allowed_signers in $XDG_CONFIG_HOME/nxd"`
+	Approvals       int    `long:"approvals" env:"NXD_APPROVALS" default:"1" value-name:"N" description:"How many distinct signers must have approved"`
+	Bundle          string `long:"bundle" value-name:"FILE" description:"Take store paths, secret files and the agent from this bundle"`
+	SkipUnreachable bool   `long:"skip-unreachable" description:"Leave work on what cannot be reached unexecuted, and do the rest"`
+}
+
+// Main runs the command and gives its exit code.
+func Main() int {
+	o := new(options)
+	return (&cli.Command{
+		Name: "nxd-apply", Usage: "[OPTIONS] [FILE...]", Options: o, Run: o.run, HandlesSignals: true,
+		Summary: "carry out an approved plan",
+		Description: `Reads a plan and its approvals, checks all that it can before the first change,
+runs the actions and writes a result. Applying the same plan again resumes it.
+The first Ctrl-C lets running actions end; the second stops at once.`,
+		Examples: `# Deploy, then check the targets
+nxd-plan deployment.json | nxd-approve | nxd-apply | nxd-verify
+
+# Require two signers
+nxd-apply --signers team_signers --approvals 2 plan.json alice.json bob.json
+
+# Inside an air gap
+nxd-apply --bundle release.bundle plan.json approval.json`,
+	}).Main()
+}
+
+func (o *options) run(ctx context.Context, env *cli.Env) error {
+	if o.Approvals < 1 {
+		return fault.Inputf("--approvals is %d", o.Approvals).Next("give 1 or more; nothing runs unapproved")
+	}
+	input, err := cli.Read(env.Args, document.PlanFormat, document.ApprovalFormat)
+	if err != nil {
+		return journal.NoteRefusal(env.State, "nxd-apply", journal.Subject{}, err)
+	}
+	sealed, err := input.One(document.PlanFormat)
+	if err != nil {
+		return err
+	}
+	plan := sealed.Value.(*document.Plan)
+	rig, err := wiring.Open(env, sealed.Place, &plan.Deployment, plan.Intent)
+	if err != nil {
+		return err
+	}
+	defer rig.Close()
+	content, err := plan.Deployment.ContentDigest()
+	if err != nil {
+		return err
+	}
+	log, err := journal.Begin(env.State, "nxd-apply", journal.Subject{
+		Name: plan.Deployment.Name, Digest: plan.Digest, Deployment: content,
+		Risk: plan.Risk, Actions: len(plan.Actions), Destroy: plan.Intent.Destroy,
+	})
+	if err != nil {
+		return err
+	}
+	a := &attempt{options: o, env: env, rig: rig, log: log, sealed: sealed, plan: plan}
+	ctx, admit, stop := watchSignals(ctx, env)
+	defer stop()
+	result, err := a.apply(ctx, admit, input.Approvals())
+	// A journal that failed earlier has said so already.
+	if finishErr := log.Finish(err); finishErr != nil && (err == nil || err.Error() != finishErr.Error()) {
+		err = errors.Join(err, finishErr)
+	}
+	if result == nil {
+		return err
+	}
+	if err == nil && env.Format == "json" {
+		env.Infof("run %s: %s", result.Run, render.Outcomes(result.Actions))
+	}
+	return errors.Join(err, env.Write(result, func(w io.Writer, style console.Style) { render.Result(w, style, result) }))
+}
+
+// attempt is one run, from its approvals to its result.
+type attempt struct {
+	*options
+	env    *cli.Env
+	rig    *wiring.Rig
+	log    *journal.Writer
+	sealed *document.Document
+	plan   *document.Plan
+}
+
+func (a *attempt) apply(ctx, admit context.Context, approvals []*document.Approval) (*document.Result, error) {
+	run, err := a.authorise(approvals)
+	if err != nil {
+		return nil, err
+	}
+	a.env.Status("nxd-apply: checking the targets")
+	a.rig.Session.Bundle = a.Bundle
+	if err = bundle.Load(a.rig.Session, a.plan); err == nil {
+		err = a.preflight(ctx, admit, run)
+	}
+	if admit.Err() != nil {
+		return nil, fault.Failf("interrupted before any change")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := a.log.Append(journal.Record{Event: journal.Checked}); err != nil {
+		return nil, err
+	}
+	display := progress.Start(a.env.Console, a.log.Run, len(a.plan.Actions))
+	result, err := run.Apply(ctx, admit, recorder{a.log, display})
+	display.Stop()
+	if err != nil {
+		return result, err
+	}
+	return result, conclude(result)
+}
+
+// preflight is cut short by the first signal, but what it opens, such as a
+// host's lock, lasts as long as ctx.
+func (a *attempt) preflight(ctx, admit context.Context, run *engine.Run) error {
+	checking, cancel := context.WithCancel(ctx)
+	detach := context.AfterFunc(admit, cancel)
+	defer detach()
+	return a.rig.Preflight(checking, run)
+}
+
+// authorise checks the approvals, and then keeps the plan.
+func (a *attempt) authorise(approvals []*document.Approval) (*engine.Run, error) {
+	now := time.Now()
+	run := &engine.Run{Plan: a.plan, Parallel: a.rig.Session.Workers(), SkipUnreachable: a.SkipUnreachable}
+	run.Digest = a.plan.Digest
+	run.Provenance = document.Provenance{Run: a.log.Run, At: now.UTC().Format(time.RFC3339), Source: a.plan.Deployment.Source}
+	verdict := &approval.Verdict{}
+	if len(a.plan.Actions) > 0 {
+		signers, err := approval.LoadSigners(a.Signers)
+		if err != nil {
+			return nil, err
+		}
+		if verdict, err = signers.Check(a.plan, approvals, a.Approvals, now); err != nil {
+			return nil, err
+		}
+		for _, rejected := range verdict.Rejected {
+			a.env.Warn("not counted: " + rejected.Error())
+		}
+		run.Provenance.By, run.Policy = verdict.Principals, signers.Policy(a.Approvals)
+		if err := a.log.Append(journal.Record{Event: journal.Approved, By: verdict.Principals, Approvals: verdict.Accepted}); err != nil {
+			return nil, err
+		}
+	}
+	known, err := journal.KeepPlan(a.env.State, a.sealed)
+	if err != nil || !known || len(a.plan.Actions) == 0 {
+		return run, err
+	}
+	history, err := journal.Load(a.env.State, a.env.Warn)
+	run.Spent = history.Spent(verdict.Accepted)
+	return run, err
+}
+
+// conclude gives the error that a result amounts to, or nil.
+func conclude(result *document.Result) error {
+	summary := "run " + result.Run + ": " + render.Outcomes(result.Actions)
+	switch engine.Class(result.Actions) {
+	case fault.Refused:
+		for _, outcome := range result.Actions {
+			if outcome.Code != "" {
+				return fault.Refusef(fault.Code(outcome.Code), "%s", summary).Next("nothing was changed; see why %s was refused, above", outcome.ID)
+			}
+		}
+	case fault.Failed:
+		return fault.Failf("%s", summary).Next("see nxd-journal show %s; applying the same plan again resumes it", result.Run)
+	}
+	return nil
+}

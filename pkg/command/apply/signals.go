@@ -1,0 +1,49 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/fault"
+)
+
+// watchSignals ends admit at the first signal, and work at the second.
+func watchSignals(parent context.Context, env *cli.Env) (work, admit context.Context, stop func()) {
+	work, abort := context.WithCancel(parent)
+	admit, drain := context.WithCancelCause(work)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// A reader that goes away must not kill a run half done.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	done := make(chan struct{})
+	go func() {
+		for count := 1; ; count++ {
+			select {
+			case <-done:
+				return
+			case <-signals:
+			}
+			if count == 1 {
+				drain(errors.New("the run was interrupted"))
+				env.Warn("starting no more actions, and waiting for the running ones; interrupt again to stop at once")
+				continue
+			}
+			abort()
+			// Cancelled actions get a moment to reach the journal. Any that does not is in doubt, as after a crash.
+			time.AfterFunc(time.Second, func() {
+				env.Status()
+				env.Error(fault.Failf("stopped at once").Next("applying the same plan again resumes it"))
+				os.Exit(int(fault.Failed))
+			})
+		}
+	}()
+	return work, admit, func() { close(done) }
+}

@@ -1,0 +1,187 @@
+// Package plan is the nxd-plan command.
+package plan
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/console"
+	"nxd/pkg/internal/engine"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/journal"
+	"nxd/pkg/internal/render"
+	"nxd/pkg/internal/scope"
+	"nxd/pkg/internal/wiring"
+)
+
+type options struct {
+	Select          []string `long:"select" value-name:"SELECTOR" description:"Plan only these: an entry id, machine, instance, @tag or glob"`
+	Destroy         bool     `long:"destroy" description:"Remove everything in scope"`
+	ExitCode        bool     `long:"exit-code" description:"Exit 4 if there are changes"`
+	Show            bool     `long:"show" description:"Show a plan as it is, contacting nothing"`
+	Observe         bool     `long:"observe" description:"Give only the observation"`
+	Observed        string   `long:"observed" value-name:"FILE" description:"Plan from this observation, contacting nothing"`
+	AssumeEmpty     bool     `long:"assume-empty" description:"Plan as if nothing existed, contacting nothing"`
+	Bundle          string   `long:"bundle" value-name:"FILE" description:"Also write all that the apply needs to FILE, for an air gap"`
+	SkipUnreachable bool     `long:"skip-unreachable" description:"Leave out what cannot be reached, and record that"`
+	Forget          []string `long:"forget" value-name:"MACHINE" description:"Abandon a dead machine without contact"`
+	Machines        string   `long:"machines" value-name:"FILE" description:"Take addresses and pins from this deployment"`
+	KeepSecrets     bool     `long:"keep-secrets" description:"Leave the secret values that hosts hold now"`
+	Reinstall       []string `long:"reinstall" value-name:"SELECTOR" description:"Renew these guests' system disks"`
+	Replace         []string `long:"replace" value-name:"SELECTOR" description:"Destroy these guests and create them again"`
+	Signers         string   `long:"signers" value-name:"FILE" description:"Have hosts record these signers from now on"`
+	Approvals       *int     `long:"approvals" value-name:"N" description:"Have hosts record this quorum from now on"`
+}
+
+// Main runs the command and gives its exit code.
+func Main() int {
+	o := new(options)
+	return (&cli.Command{
+		Name: "nxd-plan", Usage: "[OPTIONS] [FILE...]", Options: o, Run: o.run,
+		Summary: "compare a deployment with its targets, and list the changes",
+		Description: `Reads a deployment, or an older plan or result to go back to, and writes a plan.
+It changes nothing on any target and evaluates no Nix.`,
+		Formats: []string{"markdown", "dot", "mermaid"},
+		Examples: `# Review the changes
+nxd-eval .#prod | nxd-plan
+
+# Save a plan of one machine, and show it for a pull request
+nxd-plan --select alpha -o plan.json deployment.json
+nxd-plan --show --format markdown plan.json
+
+# Roll back
+nxd-journal deployment previous | nxd-plan | nxd-approve | nxd-apply`,
+	}).Main()
+}
+
+func (o *options) run(ctx context.Context, env *cli.Env) error {
+	if err := o.checkFlags(env); err != nil {
+		return err
+	}
+	d, input, err := cli.ReadDeployment(env.Args)
+	if err != nil {
+		return journal.NoteRefusal(env.State, "nxd-plan", journal.Subject{}, err)
+	}
+	if o.Show && !env.FormatGiven {
+		env.Format = "text"
+	}
+	if plan, ok := input.Value.(*document.Plan); ok && o.Show {
+		if o.replans() {
+			return fault.Inputf("--show gives the plan as it is, so it takes no flag that would change it").Next("leave out --show to plan again")
+		}
+		return o.write(env, input, plan)
+	}
+	return journal.NoteRefusal(env.State, "nxd-plan", journal.Subject{Name: d.Name}, o.plan(ctx, env, input.Place, d))
+}
+
+func (o *options) plan(ctx context.Context, env *cli.Env, place string, d *document.Deployment) error {
+	if err := o.updateMachines(env, d); err != nil {
+		return err
+	}
+	if err := wiring.Select(d, o.Select); err != nil {
+		return err
+	}
+	rig, err := wiring.Open(env, place, d, document.Intent{})
+	if err != nil {
+		return err
+	}
+	defer rig.Close()
+	if rig.Intent, err = o.intent(&rig.Job); err != nil {
+		return err
+	}
+	observed, err := o.observation(ctx, env, rig)
+	if err != nil {
+		return err
+	}
+	if err := o.leaveOut(env, rig, observed); err != nil {
+		return err
+	}
+	if o.Observe {
+		return env.Write(observed, func(w io.Writer, style console.Style) { render.Observation(w, style, observed) })
+	}
+	plan, err := rig.Plan(observed)
+	if err != nil {
+		return err
+	}
+	sealed, err := document.New(plan)
+	if err != nil {
+		return err
+	}
+	if o.Bundle != "" {
+		if err := writeBundle(ctx, env, rig.Session, plan, o.Bundle); err != nil {
+			return err
+		}
+	}
+	if env.Format == "json" {
+		for _, warning := range plan.Warnings {
+			env.Warn(warning)
+		}
+		if len(plan.Actions) == 0 {
+			env.Infof("no changes")
+		} else {
+			env.Infof("%s, %s", render.Count(len(plan.Actions), "action"), plan.Risk)
+		}
+	}
+	return o.write(env, sealed, plan)
+}
+
+func (o *options) observation(ctx context.Context, env *cli.Env, rig *wiring.Rig) (*document.Observation, error) {
+	switch {
+	case o.AssumeEmpty:
+		return rig.Empty(), nil
+	case o.Observed != "":
+		input, err := cli.Read([]string{o.Observed}, document.ObservationFormat)
+		if err != nil {
+			return nil, err
+		}
+		d, err := input.One(document.ObservationFormat)
+		if err != nil {
+			return nil, err
+		}
+		return d.Value.(*document.Observation), nil
+	}
+	env.Status("nxd-plan: observing " + rig.Deployment.Name)
+	defer env.Status()
+	return rig.Observe(ctx)
+}
+
+// leaveOut fails on what is out of reach, or takes it out of scope.
+func (o *options) leaveOut(env *cli.Env, rig *wiring.Rig, observed *document.Observation) error {
+	unreachable := map[string]string{}
+	for _, id := range rig.Needed(rig.InScope()) {
+		for _, holder := range rig.Lineage(id) {
+			if why, ok := observed.Unreachable[holder]; ok && !rig.Forgotten(holder) {
+				unreachable[holder] = why
+			}
+		}
+	}
+	if !o.SkipUnreachable {
+		return engine.OutOfReach(unreachable, "plan the rest with --skip-unreachable, or abandon a dead machine with --forget")
+	}
+	ids := slices.Sorted(maps.Keys(unreachable))
+	for _, id := range ids {
+		env.Warn("leaving out " + id + ": " + unreachable[id])
+	}
+	rig.Deployment.Scope = scope.Skip(rig.Deployment.Scope, ids)
+	return nil
+}
+
+var views = map[string]func(io.Writer, console.Style, *document.Plan){
+	"text": render.Plan, "markdown": render.Markdown, "dot": render.DOT, "mermaid": render.Mermaid,
+}
+
+func (o *options) write(env *cli.Env, sealed *document.Document, plan *document.Plan) (err error) {
+	if view := views[env.Format]; view != nil {
+		err = env.WriteText(func(w io.Writer, style console.Style) { view(w, style, plan) })
+	} else {
+		err = env.WriteBytes(sealed.Bytes())
+	}
+	if err == nil && o.ExitCode && len(plan.Actions) > 0 {
+		return cli.Exit(fault.Drift)
+	}
+	return err
+}
