@@ -57,6 +57,15 @@ let
       movedFrom = nxd.optional nxd.types.id "The id that it had before a rename.";
     };
 
+    # What every HTTP endpoint has, as in schema/http.json.
+    http = {
+      url = nxd.required types.str "Where the server is, without the path of its API. Plain `http` is for loopback only.";
+      ca = nxd.optional types.str "PEM certificates to trust in place of the system's roots.";
+      caFile = nxd.optional nxd.types.file "A file of such certificates, read where nxd runs.";
+      fingerprint = nxd.optional types.str "Accept exactly the certificate with this SHA-256 fingerprint.";
+      timeout = nxd.optional nxd.types.duration "How long one request may take. The default is 30s.";
+    };
+
     # Drops unset options, at every depth.
     prune = x:
       if builtins.isList x then map nxd.prune x

@@ -3,7 +3,9 @@ package httpapi
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"unicode"
 
@@ -53,8 +55,19 @@ func oneLine(text string) string {
 	return strings.ToValidUTF8(text, "?")
 }
 
-func statusError(call string, resp *http.Response, body []byte) error {
-	err := &Error{Call: call, Status: resp.StatusCode, Reason: resp.Status, Body: body}
+func callOf(req *http.Request) string { return req.Method + " " + req.URL.EscapedPath() }
+
+// Unwrap takes off the wrapper that http.Client adds, which repeats the call with its query.
+func Unwrap(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}
+
+func statusError(resp *http.Response) error {
+	body, _ := io.ReadAll(resp.Body) // it is in memory
+	err := &Error{Call: callOf(resp.Request), Status: resp.StatusCode, Reason: resp.Status, Body: body}
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized:
 		return fault.Failf("%w", err).Next("check the endpoint's credentials, which may have expired")

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -85,8 +84,6 @@ func New(e Endpoint, o Options) (*Client, error) {
 		base: strings.TrimRight(origin.String(), "/") + o.Base,
 		http: &http.Client{
 			Transport: &transport{next: next, origin: origin, timeout: timeout, authorize: o.Authorize},
-			// Following one would turn a write into a GET, or carry it elsewhere.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil
 }
@@ -112,6 +109,14 @@ func loopback(host string) bool {
 
 // HTTP gives the client for a vendor's SDK. Turn the SDK's own retries off.
 func (c *Client) HTTP() *http.Client { return c.http }
+
+// StrictHTTP is HTTP for an SDK whose own errors lose the status or the server's
+// words: any reply outside 2xx is an *Error.
+func (c *Client) StrictHTTP() *http.Client {
+	strict := *c.http.Transport.(*transport)
+	strict.strict = true
+	return &http.Client{Transport: &strict}
+}
 
 // URL gives the endpoint's URL with Options.Base, without a final slash.
 func (c *Client) URL() string { return c.base }
@@ -174,21 +179,15 @@ func (c *Client) Do(ctx context.Context, r Request, into any) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	call := req.Method + " " + req.URL.EscapedPath()
-	resp, err := c.http.Do(req)
+	call := callOf(req)
+	resp, err := c.StrictHTTP().Do(req)
 	if err != nil {
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapped.Err // the wrapper repeats the URL, with its query
-		}
-		return nil, fmt.Errorf("%s: %w", call, err)
+		return nil, Unwrap(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", call, err)
-	}
-	if resp.StatusCode/100 != 2 {
-		return nil, statusError(call, resp, body)
 	}
 	if into != nil {
 		if err := json.Unmarshal(body, into); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -39,6 +40,7 @@ type transport struct {
 	origin    *url.URL
 	timeout   time.Duration
 	authorize func(*http.Request) error
+	strict    bool
 }
 
 func (t *transport) CloseIdleConnections() { t.next.CloseIdleConnections() }
@@ -61,8 +63,15 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	for attempt := 1; ; attempt++ {
 		resp, err := t.once(req, body)
 		pause, again := retry(resp, err, repeatable, attempt)
-		if !again {
-			return resp, err
+		switch {
+		case again:
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", callOf(req), err)
+		case resp.StatusCode/100 == 3, t.strict && resp.StatusCode/100 != 2:
+			// Following a redirect would turn a write into a GET, and some SDKs take one for success.
+			return nil, statusError(resp)
+		default:
+			return resp, nil
 		}
 		select {
 		case <-time.After(pause):

@@ -125,8 +125,9 @@ func (s *situation) subject() string {
 
 func (s *situation) create() ([]document.Action, error) {
 	if !s.canCreate {
-		return nil, fault.Inputf("%s: %s has no such resource, and nxd cannot create a %s", s.ID, s.EndpointID, s.name).
-			Next("check the name, or leave the entry out of the plan with --select until the resource exists")
+		// Not an error: the rest of the plan may be what makes it appear.
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: is not there, and nxd cannot create a %s; plan again once it exists", s.ID, s.name))
+		return nil, nil
 	}
 	d, err := s.diff(true, true)
 	if err != nil {

@@ -57,8 +57,8 @@ type Kind[C, W, H any] struct {
 	Prepare func(context.Context, *Call[C, W, H]) error
 	// Create makes the resource and its Call.Mark in one step, so that a crash
 	// leaves nothing unmarked. Whatever Diff still finds afterwards goes to Update.
-	// If nil, resources appear by other means and can only be configured; then
-	// destroying a deployment removes only those with adopt.
+	// If nil, resources appear by other means and can only be configured: a
+	// missing one is a warning, and destroying a deployment removes only those with adopt.
 	Create func(context.Context, *Call[C, W, H]) error
 	// Finish does the steps after Create or Reinstall that Diff cannot see, such
 	// as staging a host key. The mark stays pending until it has succeeded, and it
@@ -136,7 +136,8 @@ type Live[H any] struct {
 	// with their marks, leave it nil for one that is recognisably a copy.
 	Mark *Mark
 	// Ours says of an Unmarkable resource that it is recognisably the one made
-	// for the entry that it matches, which then needs no adopt.
+	// for the entry that it matches, which then needs no adopt. It also stands in
+	// for the plan, in a mark that has no room for one.
 	Ours bool
 	// State goes through JSON into the observation, and any change in it makes a
 	// plan stale. So it holds no secret, no mark and nothing that moves by itself,

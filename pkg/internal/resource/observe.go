@@ -172,8 +172,8 @@ func (k *Kind[C, W, H]) observe(ctx context.Context, env Env, conn C, endpoint s
 	return nil
 }
 
-// orphaned reports an unmarkable resource that nxd made, and whose secret it lost.
-func (r *record) orphaned() bool { return r.Mark == nil && r.Ours && r.Unsaved }
+// orphaned reports a resource that names no plan, that nxd made, and whose secret it lost.
+func (r *record) orphaned() bool { return (r.Mark == nil || r.Mark.Plan == "") && r.Ours && r.Unsaved }
 
 // describe turns the resources that fit an id into an observation of it.
 func (k *Kind[C, W, H]) describe(env Env, t *Target[W], candidates, copies []*Live[H]) (r document.Resource, rec *record, err error) {

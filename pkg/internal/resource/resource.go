@@ -26,6 +26,7 @@ import (
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/origin"
 	"nxd/pkg/internal/session"
 	"nxd/pkg/provider"
 )
@@ -60,6 +61,15 @@ type Env struct {
 // Secret gives a secret's value.
 func (e Env) Secret(ctx context.Context, ref document.Secret) ([]byte, error) {
 	return e.Session.Secrets.Resolve(ctx, e.Deployment, e.Outputs, ref)
+}
+
+// File gives the place of a file that an entry names, such as an endpoint's
+// caFile. A relative name starts at the user's repository.
+func (e Env) File(name string) string {
+	if name == "" {
+		return ""
+	}
+	return origin.Path(e.Session.State, e.Deployment.Name, name)
 }
 
 // Value gives a field's text. In Apply, every output that it may name is known.
