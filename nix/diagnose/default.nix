@@ -25,8 +25,10 @@ rec {
       inherit lib guard;
       evalModules = request:
         let probed = lib.evalModules (request // { modules = request.modules ++ [ inspect.probe ]; });
-        in lib.evalModules (request // { modules = request.modules ++ [ unchecked ]; })
-          // { problems = inspect.problems request.prefix probed.config; };
+        in lib.evalModules (request // { modules = request.modules ++ [ unchecked ]; }) // {
+          problems = inspect.problems request.prefix probed.config;
+          unknown = inspect.unknown request.prefix probed.config;
+        };
     };
 
   distinct = problems: builtins.attrValues (builtins.listToAttrs (map (p: {

@@ -30,9 +30,8 @@ let
           (choose name (filter (n: n != "_module" && (!tools.isOption tree.${n} || shown tree.${n})) (attrNames tree)) "Remove it."))
       ]) (attrNames def.value);
 
-  problems = loc: config:
-    let inherit (config._declared) options;
-    in guard [ ] (concatMap (undeclared loc options) (config._undeclared or [ ]) ++ inGroup loc (removeAttrs options [ "_module" ]));
+  unknown = loc: config: guard [ ] (concatMap (undeclared loc config._declared.options) (config._undeclared or [ ]));
+  problems = loc: config: unknown loc config ++ guard [ ] (inGroup loc (removeAttrs config._declared.options [ "_module" ]));
 
   inGroup = loc: tree: concatLists (tools.mapAttrsToList (name: node:
     guard [ ] ((if tools.isOption node then inOption else inGroup) (loc ++ [ name ]) node)) tree);
@@ -66,5 +65,5 @@ let
       "Remove one, or choose between them with lib.mkForce or lib.mkDefault.");
 in
 {
-  inherit probe problems;
+  inherit probe unknown problems;
 }

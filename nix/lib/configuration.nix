@@ -43,7 +43,9 @@ in
   nxd = {
     version = 1;
     inherit evaluate;
+    # After an error that Nix cannot catch, these evaluate less and less.
     optionProblems = _: { inherit (lenient.top) problems; };
+    unknownOptions = _: { problems = lenient.top.unknown; };
     system = { machine, ... }:
       let system = (plan strict { }).systemOf machine;
       in builtins.addErrorContext "in machines.${machine}.system" (builtins.deepSeq system system);

@@ -4,7 +4,7 @@ let
   inherit (lib) mkOption types;
   inherit (builtins) isInt isPath isString match;
 
-  scalar = name: description: check: lib.mkOptionType { inherit name description check; merge = lib.mergeEqualOption; };
+  scalar = name: description: check: lib.mkOptionType { inherit name description check; descriptionClass = "noun"; merge = lib.mergeEqualOption; };
   matching = name: description: pattern: scalar name description (x: isString x && match pattern x != null);
   namePattern = "[A-Za-z0-9_.-]+";
 

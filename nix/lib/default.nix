@@ -1,6 +1,8 @@
 # nxd.lib
 {
   evalConfiguration = import ./configuration.nix;
+  checkPlan = import ./check-plan.nix;
+  mkApps = import ./apps.nix;
   # The subset of nixpkgs' lib that modules get when no other is passed.
   bundled = import ./bundled;
 }

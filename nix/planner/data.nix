@@ -11,29 +11,51 @@ let
     else map (_: "..") from ++ to;
   storeObject = path: if lib.hasPrefix "${storeDir}/" path then lib.take (lib.length (components storeDir) + 1) (components path) else null;
 
+  # With a store that is rooted elsewhere, older versions of Nix give a flake's files their names on disk.
+  logical = path: let found = builtins.match "/.*(${storeDir}/[0-9a-z]{32}-.*)" path; in if found == null then path else head found;
+
   # The name that a file has from the root. This never copies it to the store.
   fileName = file:
     let
-      name = discard (toString file);
-      base = discard (toString root);
+      given = discard (toString file);
+      base = logical (discard (toString root));
+      name = if storeObject base == null then given else logical given;
       steps = between (components base) (components name);
     in
-    if root == null || !lib.hasPrefix "/" name || storeObject name != storeObject base then name
+    if root == null || !lib.hasPrefix "/" name || storeObject name != storeObject base then given
     else if steps == [ ] then "."
     else lib.concatStringsSep "/" steps;
 
-  # A string's context names a derivation and an output, but not the output's path. That is
-  # in the text, under the derivation's name; only if two share a name is the derivation read.
-  outputPath = text: drv: output:
+  # A string's context names a derivation and an output, but not the output's path,
+  # so that is found in the text by its name. Known paths settle a shared name.
+  pathsInString = known: text:
     let
-      name = lib.removeSuffix ".drv" (lib.substring 33 255 (baseNameOf drv)) + lib.optionalString (output != "out") "-${output}";
+      context = builtins.getContext text;
+      nameOf = path: lib.substring 33 255 (baseNameOf path);
+      outputs = concatMap (drv: map (output: {
+        inherit drv;
+        name = lib.removeSuffix ".drv" (nameOf drv) + lib.optionalString (output != "out") "-${output}";
+      }) (context.${drv}.outputs or [ ])) (attrNames context);
+      sources = filter (path: !context.${path} ? outputs) (attrNames context);
+
+      # The name may run on into other text, as in "${file}.bak": the longest that fits is the one.
+      identify = mention:
+        let
+          fitting = filter (output: lib.hasPrefix output.name (nameOf mention)) outputs;
+          inherit (lib.last (lib.sortOn (output: lib.stringLength output.name) fitting)) name;
+          path = "${storeDir}/${lib.substring 0 33 (baseNameOf mention)}${name}";
+          makers = filter (output: output.name == name) fitting;
+        in
+        lib.optionals (fitting != [ ] && !lib.any (source: lib.hasPrefix source mention) sources) [{
+          name = path;
+          value = known.${path} or (if lib.length makers == 1 then (head makers).drv else
+            throw "One string holds several derivations named ${name}, so nxd cannot tell which builds ${path}. List them in extraPaths too, or rename one.");
+        }];
       mentions = lib.concatLists (filter isList (builtins.split "(${storeDir}/[0-9a-z]{32}-[A-Za-z0-9+._?=-]+)" (discard text)));
-      found = lib.unique (filter (path: lib.substring 33 (lib.stringLength name) (baseNameOf path) == name) mentions);
-      recipe = builtins.readFile (builtins.appendContext drv { ${drv}.path = true; });
-      exact = path: lib.substring 33 255 (baseNameOf path) == name;
     in
-    if lib.length found == 1 && exact (head found) then head found
-    else discard (head (lib.elemAt (builtins.split ''\("${lib.escapeRegex output}","(${storeDir}/[^"]+)"'' recipe) 1));
+    map (name: { inherit name; value = null; }) sources ++ concatMap identify mentions;
+
+  stringsOf = x: if isString x then [ x ] else if isList x then concatMap stringsOf x else if isAttrs x then concatMap stringsOf (attrValues x) else [ ];
 in
 rec {
   compact = set: removeAttrs set (filter (name: let x = set.${name}; in x == null || x == [ ] || x == { }) (attrNames set));
@@ -55,18 +77,14 @@ rec {
   secrets = mapAttrs (_: secret: plain (compact secret));
 
   # The store paths that a value's strings name, as { name = path; value = derivation or null; }.
-  pathsIn = x:
-    let json = builtins.toJSON x;
-    in if !builtins.hasContext json then [ ]
-    else lib.concatLists (lib.mapAttrsToList (path: context:
-      if context ? outputs then map (output: { name = outputPath json path output; value = path; }) context.outputs
-      else [{ name = path; value = null; }]) (builtins.getContext json));
-  buildsIn = x: filter (path: path.value != null) (pathsIn x);
+  pathsIn = known: x:
+    if !builtins.hasContext (builtins.toJSON x) then [ ]
+    else concatMap (pathsInString (builtins.listToAttrs known)) (filter builtins.hasContext (stringsOf x));
+  buildsIn = x: filter (path: path.value != null) (pathsIn [ ] x);
   buildsOf = closure: if closure ? drvPath then [{ name = discard closure.outPath; value = discard closure.drvPath; }] else buildsIn (storePath closure);
 
   # Any of these may be another entry's id.
-  stringsIn = x:
-    if isString x then [ (discard x) ] else if isList x then concatMap stringsIn x else if isAttrs x then concatMap stringsIn (attrValues x) else [ ];
+  stringsIn = x: map discard (stringsOf x);
 
   isName = name: builtins.match "[A-Za-z0-9_.-]+" name != null;
   machineId = name: if lib.hasInfix ":" name then name else "machine:${name}";

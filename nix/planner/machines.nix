@@ -30,7 +30,11 @@ let
       builds = data.buildsOf toplevel;
     };
 
-  pin = key: if builtins.isList key then map pin key else if builtins.isPath key then lib.trim (builtins.readFile key) else key;
+  pin = key:
+    if builtins.isList key then map pin key
+    else if !builtins.isPath key then key
+    else if builtins.pathExists key then lib.trim (builtins.readFile key)
+    else throw "The host key file ${toString key} does not exist. Generate it in an earlier plan, and in a flake add it to git.";
   hop = ssh: data.compact { inherit (ssh) host port user; hostKey = pin ssh.hostKey; };
   # A machine as a jump host brings its own jump hosts with it.
   route = seen: ssh: concatMap (via:

@@ -44,8 +44,9 @@ let
   run = if isQuick then returned else evaluated.config;
 
   fields = mapAttrs (name: x: if x != null && convert ? ${name} then convert.${name} x else x) run;
-  named = data.pathsIn [ (fields.command or null) (fields.env or null) (fields.health or null) (fields.unit or null) ];
+  named = data.pathsIn known [ (fields.command or null) (fields.env or null) (fields.health or null) (fields.unit or null) ];
   extra = lib.defaultTo [ ] (run.extraPaths or null);
+  known = concatMap data.buildsOf ([ run.closure ] ++ extra);
 
   before =
     if config.movedFrom != null && lib.hasInfix ":" config.movedFrom then config.movedFrom
@@ -65,7 +66,7 @@ in
 {
   inherit entry;
   inherit (member) path;
-  builds = data.buildsOf run.closure ++ concatMap data.buildsOf extra ++ lib.filter (p: p.value != null) named;
+  builds = known ++ lib.filter (p: p.value != null) named;
   edges = [ "machine:${machine}" (entry.build or "") ] ++ entry.dependsOn or [ ] ++ entry.restartWith or [ ]
     ++ lib.catAttrs "from" (attrValues (entry.secrets or { }));
   problems =

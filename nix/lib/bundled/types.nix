@@ -3,6 +3,8 @@ lib:
 let
   scalar = name: description: check: lib.mkOptionType { inherit name description check; merge = lib.mergeEqualOption; };
   integer = name: description: allowed: scalar name description (x: lib.isInt x && allowed x);
+  unsigned = bits: high: integer "unsignedInt${toString bits}"
+    "${toString bits} bit unsigned integer; between 0 and ${toString high} (both inclusive)" (x: x >= 0 && x <= high);
   show = x: if lib.isString x then "\"${x}\"" else builtins.toJSON x;
 in
 rec {
@@ -19,9 +21,9 @@ rec {
     between = low: high: integer "intBetween" "integer between ${toString low} and ${toString high} (both inclusive)" (x: x >= low && x <= high);
     unsigned = integer "unsignedInt" "unsigned integer, meaning >=0" (x: x >= 0);
     positive = integer "positiveInt" "positive integer, meaning >0" (x: x > 0);
-    u8 = ints.between 0 255;
-    u16 = ints.between 0 65535;
-    u32 = ints.between 0 4294967295;
+    u8 = unsigned 8 255;
+    u16 = unsigned 16 65535;
+    u32 = unsigned 32 4294967295;
   };
   port = ints.u16;
 

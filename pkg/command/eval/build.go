@@ -73,8 +73,10 @@ func (s *sealer) make(ctx context.Context, wanted store.Wanted) (store.Table, er
 
 // realise is Draft.Realise.
 func (s *sealer) realise(ctx context.Context, paths ...string) (map[string]string, error) {
-	if _, err := s.make(ctx, store.Wanted{Now: paths}); err != nil {
-		return nil, err
+	if !s.withoutNix() {
+		if _, err := s.make(ctx, store.Wanted{Now: paths}); err != nil {
+			return nil, err
+		}
 	}
 	places := map[string]string{}
 	for _, path := range paths {

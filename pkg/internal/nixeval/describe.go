@@ -14,7 +14,7 @@ var (
 	ownContext = regexp.MustCompile(`^in (instances|machines)\.`)
 	// Newer versions of Nix put the line and column in the file's name.
 	lineAndColumn = regexp.MustCompile(`:\d+:\d+$`)
-	libraryFile   = regexp.MustCompile(`^<nxd>/|^/nix/store/|^«|^\(|^<nix|/nix/(lib|modules|planner|diagnose)/|/lib/(modules|types|options|attrsets|lists|strings|trivial)\.nix$`)
+	libraryFile   = regexp.MustCompile(`^<nxd>/|/nix/store/|^«|^<nix|derivation(-internal)?\.nix$|/nix/(lib|modules|planner|diagnose)/|/lib/(modules|types|options|attrsets|lists|strings|trivial)\.nix$`)
 )
 
 // describe words an error from Nix: its message, and the innermost place in the operator's own files.
@@ -25,7 +25,7 @@ func (e *evaluator) describe(failure *message) error {
 	place, context := "", ""
 	for _, frame := range slices.Concat([]message{*failure}, failure.Trace) {
 		file := e.tidy(lineAndColumn.ReplaceAllString(uncoloured(frame.File), ""))
-		if place == "" && file != "" && frame.Line > 0 && !libraryFile.MatchString(file) {
+		if place == "" && strings.HasSuffix(file, ".nix") && frame.Line > 0 && !libraryFile.MatchString(file) {
 			place = fmt.Sprintf("%s:%d", file, frame.Line)
 		}
 		if text := uncoloured(frame.Raw); context == "" && ownContext.MatchString(text) {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // OnDisk gives where a file of the store is. That is its own name, unless
@@ -13,7 +14,7 @@ func OnDisk(path string) string {
 	if u, err := url.Parse(root); err == nil && u.Query().Has("root") {
 		root = u.Query().Get("root")
 	}
-	if filepath.IsAbs(root) {
+	if filepath.IsAbs(root) && strings.HasPrefix(path, "/nix/store/") {
 		return filepath.Join(root, path)
 	}
 	return path

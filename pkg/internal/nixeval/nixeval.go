@@ -120,9 +120,12 @@ func (e *evaluator) call(ctx context.Context, function string, argument request,
 func (e *evaluator) explain(ctx context.Context, asked request, problems []problem, err error) error {
 	if err != nil && fault.Of(err).Class == fault.Input && ctx.Err() == nil {
 		// An error that Nix cannot catch often follows from a mistyped option.
-		var answer reply
-		if _, failed := e.quiet().call(ctx, "optionProblems", asked, &answer); failed == nil {
-			problems = answer.Problems
+		for _, function := range []string{"optionProblems", "unknownOptions"} {
+			var answer reply
+			if _, failed := e.quiet().call(ctx, function, asked, &answer); failed == nil {
+				problems = answer.Problems
+				break
+			}
 		}
 	} else if err == nil && e.ShowTrace {
 		asked.Throw = true

@@ -50,7 +50,7 @@ func uncoloured(text string) string { return colours.ReplaceAllString(text, "") 
 func (e *evaluator) run(ctx context.Context, args []string) (*output, error) {
 	cmd := exec.CommandContext(ctx, args[0], slices.Concat(args[1:], []string{"--show-trace", "--log-format", "internal-json"})...)
 	var stdout bytes.Buffer
-	stderr := &logReader{log: e.Log, tidy: e.tidy}
+	stderr := &logReader{log: e.Log, tidy: e.tidy, seen: map[string]bool{}}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, stderr, 5*time.Second
 	err := cmd.Run()
 	switch {
@@ -87,6 +87,7 @@ type logReader struct {
 	pending []byte
 	failure *message
 	last    string
+	seen    map[string]bool
 }
 
 func (r *logReader) Write(p []byte) (int, error) {
@@ -113,7 +114,9 @@ func (r *logReader) read(line []byte) {
 	case strings.Contains(m.Whole, "--add-root"):
 	default:
 		r.last = r.tidy(uncoloured(m.Whole))
-		if r.log != nil {
+		// A failing configuration is evaluated more than once, and repeats its traces.
+		if r.log != nil && !r.seen[r.last] {
+			r.seen[r.last] = true
 			_, _ = fmt.Fprintln(r.log, r.last)
 		}
 	}

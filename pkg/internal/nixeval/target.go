@@ -117,8 +117,10 @@ func (t *target) tidy(text string) string {
 	if t.library != "" {
 		text = strings.ReplaceAll(text, t.library+"/", "<nxd>/")
 	}
-	if len(t.root) > 1 {
-		text = strings.ReplaceAll(text, t.root+"/", "")
+	for _, dir := range []string{OnDisk(t.root), t.root, t.dir} {
+		if len(dir) > 1 {
+			text = strings.ReplaceAll(text, dir+"/", "")
+		}
 	}
 	return text
 }

@@ -1,0 +1,4 @@
+.PHONY: reference
+
+reference:
+	go test ./pkg/internal/nixeval -run TestOptionReference -update

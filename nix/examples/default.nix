@@ -1,0 +1,18 @@
+# The flake's templates.
+let
+  template = path: description: {
+    inherit path description;
+    welcomeText = ''
+      Point `inputs.nxd.url` in flake.nix at nxd, and put your machines' addresses
+      and host keys in deploy.nix. Then `nix run .#plan` shows what would change,
+      and `nix run .#deploy` asks and does it.
+    '';
+  };
+in
+rec {
+  default = single-host;
+  single-host = template ./single-host "One service on one Linux host";
+  fleet = template ./fleet "A proxy in front of web servers that are placed by tag";
+  nixos-fleet = template ./nixos-fleet "NixOS machines that switch one at a time";
+  two-networks = template ./two-networks "One daemon on two networks, one of them with its controller cut";
+}

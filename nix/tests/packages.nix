@@ -1,0 +1,10 @@
+# Stands in for the packages that the examples use. They are real derivations, never built.
+rec {
+  package = name: text: derivation { inherit name text; system = "x86_64-linux"; builder = "/bin/false"; };
+
+  darkhttpd = package "darkhttpd" "";
+  haproxy = package "haproxy" "";
+  writeText = package;
+  writeTextDir = package;
+  writeShellScriptBin = package;
+}
