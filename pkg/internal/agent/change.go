@@ -97,7 +97,7 @@ func (w *work) begin() error {
 // commit records the change as finished.
 func (w *work) commit() error {
 	c := w.copyOf(w.ID)
-	c.Roots, c.Tables = w.Roots, w.Tables
+	c.Roots, c.Tables, c.Actions = w.Roots, w.Tables, w.run.Actions
 	if err := w.book.Commit(c, w.Mark, w.Step == api.Release, w.Keep); err != nil {
 		return fmt.Errorf("the change was made, but the host could not record it (applying again will): %w", err)
 	}

@@ -66,7 +66,9 @@ type Run struct {
 	ID     string `json:"id"`
 	Digest string `json:"digest"`
 	// Order is above that of every change that the coordinator has seen.
-	Order    int64           `json:"order"`
+	Order int64 `json:"order"`
+	// Actions counts the changes that it set out to make, on all hosts.
+	Actions  int             `json:"actions"`
 	Deployed json.RawMessage `json:"deployed"`
 	Policy   record.Policy   `json:"policy"`
 }

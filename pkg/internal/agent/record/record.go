@@ -85,6 +85,9 @@ type Copy struct {
 	WrittenBy  string          `json:"writtenBy"`
 	Order      int64           `json:"order"`
 	Deployed   json.RawMessage `json:"deployed,omitempty"`
+	// Actions counts the changes that the run set out to make on all hosts, which
+	// shows whether it was partial. It is zero for the old name in a rename.
+	Actions int `json:"actions,omitempty"`
 	// Entry is nil for a generation that removed or released it.
 	Entry json.RawMessage `json:"entry,omitempty"`
 	Roots []string        `json:"roots,omitempty"`

@@ -26,6 +26,7 @@ func (p *Provider) Prepare(ctx context.Context, req *provider.PrepareRequest) er
 		return err
 	}
 
+	p.actions = 0
 	tasks, builders := map[string][]*task{}, map[string]bool{}
 	for _, action := range req.Actions {
 		if action.Operation == document.Forget {
@@ -36,6 +37,7 @@ func (p *Provider) Prepare(ctx context.Context, req *provider.PrepareRequest) er
 			return err
 		}
 		tasks[t.host.id] = append(tasks[t.host.id], t)
+		p.actions++
 		if id := t.Store.Builder(); id != "" {
 			builders[id] = true
 		}

@@ -36,6 +36,8 @@ type Provider struct {
 	mu    sync.Mutex
 	hosts map[string]*host // by machine id
 	run   *api.Run
+	// actions counts what the run has to do on hosts.
+	actions int
 	// roster lists the run's machines, and announced says that the hosts have been told.
 	roster    []string
 	announced bool

@@ -62,8 +62,8 @@ func (t *task) claim() api.Claim {
 	return c
 }
 
-// tables is the part of a deployment, beside its entry, that a host keeps with each generation.
-type tables struct {
+// Tables is the part of a deployment, beside its entry, that a host keeps with each generation.
+type Tables struct {
 	Paths       map[string]document.StorePath `json:"paths,omitempty"`
 	SecretFiles map[string]string             `json:"secretFiles,omitempty"`
 	Caches      []string                      `json:"caches,omitempty"`
@@ -106,7 +106,7 @@ func (p *Provider) change(ctx context.Context, s *provider.Subject, t *task) (*a
 }
 
 func tablesOf(d *document.Deployment, entry document.Entry, roots []string) (json.RawMessage, error) {
-	part := tables{Paths: map[string]document.StorePath{}, SecretFiles: map[string]string{}, Caches: d.Caches}
+	part := Tables{Paths: map[string]document.StorePath{}, SecretFiles: map[string]string{}, Caches: d.Caches}
 	for _, path := range store.Closure(d.Paths, roots...) {
 		part.Paths[path] = d.Paths[path]
 	}
@@ -131,7 +131,7 @@ func (p *Provider) lockFor(run provider.Run, h *host) *api.Lock {
 	if p.run == nil || !sameRun(p.run, next) {
 		next.Deployed, _ = json.Marshal(run.Provenance) // strings always encode
 		// The clock orders runs that share no host, and the records order the rest even if it is wrong.
-		next.Order = time.Now().UnixMicro()
+		next.Order, next.Actions = time.Now().UnixMicro(), p.actions
 		for _, other := range p.hosts {
 			if seen := other.seen.Load(); seen != nil {
 				for i := range seen.Records {
