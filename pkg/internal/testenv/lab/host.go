@@ -133,7 +133,9 @@ func (h *Host) SSH() hostspec.SSH {
 // network, so it works while the link is cut. It fails if the host is off.
 func (h *Host) Command(args ...string) *exec.Cmd {
 	pid, err := h.initPID()
-	enter := []string{"-t", strconv.Itoa(pid), "-m", "-u", "-i", "-n", "-p", "-r", "-w", "/usr/bin/env", "-i", hostPath, "HOME=/root"}
+	enter := []string{"-t", strconv.Itoa(pid), "-m", "-u", "-i", "-n", "-p", "-r", "-w"}
+	// A session of its own keeps signals to its process group away from the tests.
+	enter = append(enter, "/usr/bin/setsid", "--wait", "/usr/bin/env", "-i", hostPath, "HOME=/root")
 	cmd := exec.Command("nsenter", append(enter, args...)...)
 	cmd.Err = cmp.Or(err, cmd.Err)
 	return cmd
