@@ -53,7 +53,7 @@ func (s *situation) marked() bool {
 
 // diff compares the entry with the resource, or with nothing.
 func (s *situation) diff(creating, installing bool) (*Diff, error) {
-	d := &Diff{Ref: s.Ref, Creating: creating, markable: s.marks != Unmarkable, offers: s.offers}
+	d := &Diff{Ref: s.Ref, Creating: creating, Installing: installing, markable: s.marks != Unmarkable, offers: s.offers}
 	var state json.RawMessage
 	if !creating {
 		state = s.found.State

@@ -21,6 +21,8 @@ type Diff struct {
 	Ref
 	// Creating says that the resource does not exist, and have is zero.
 	Creating bool
+	// Installing says that it will be created, replaced or reinstalled.
+	Installing bool
 
 	mark     *Mark // the resource's present mark, if it is ours
 	markable bool

@@ -116,6 +116,8 @@ type Ref struct {
 	Endpoint   document.Entry
 	// Known holds the outputs that are known.
 	Known document.Outputs
+	// Subject is the whole request, for checks that span entries.
+	Subject *provider.Subject
 }
 
 // Target is an entry with its fields decoded. In W, make optional fields
@@ -240,7 +242,7 @@ func newRef(subject *provider.Subject, id, endpoint string) Ref {
 	_ = json.Unmarshal(entry.Fields, &named) // a stray has no fields, and a name need not be text
 	return Ref{
 		ID: id, Name: cmp.Or(named.Name, document.Name(id)), Entry: entry,
-		EndpointID: endpoint, Endpoint: subject.Deployment.Entries[endpoint], Known: subject.Outputs,
+		EndpointID: endpoint, Endpoint: subject.Deployment.Entries[endpoint], Known: subject.Outputs, Subject: subject,
 	}
 }
 
