@@ -48,6 +48,7 @@ let
     system = optional system "The NixOS system to run. A machine without one is any Linux.";
     activation = optional (types.enum [ "switch" "boot" "test" ]) "How a new system is activated. The default is `switch`.";
     reboot = optional (types.enum [ "never" "if-needed" "always" ]) "When to reboot after a new system. The default is `never`.";
+    switchTimeout = optional nxd.types.duration "How long `switch-to-configuration` may run before the host goes back. The default is 15m.";
     confirmTimeout = optional nxd.types.duration "How long a new system may stay unconfirmed before the host goes back.";
     rebootTimeout = optional nxd.types.duration "How long the machine may take to answer after a reboot or its first boot.";
     maxUnavailable = optional (types.attrsOf types.ints.positive) "By tag, how many machines may switch at once.";

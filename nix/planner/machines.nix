@@ -49,7 +49,7 @@ let
       path = [ "machines" name ];
       system = if isDeferred name then { fields = { }; builds = [ ]; } else systemOf name;
       own = data.compact {
-        inherit (m) local address tags guest stateDir supervisor keepGenerations platform activation reboot confirmTimeout
+        inherit (m) local address tags guest stateDir supervisor keepGenerations platform activation reboot switchTimeout confirmTimeout
           rebootTimeout maxUnavailable continueOnFailure adopt absent release protect movedFrom;
         ssh = lib.mapNullable (ssh: hop ssh // data.compact { inherit (ssh) sudo; jump = route [ name ] ssh; }) m.ssh;
         dependsOn = lib.mapNullable (map data.machineId) m.dependsOn;

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"nxd/pkg/internal/agent"
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/supervisor"
 	"nxd/pkg/internal/agent/wire"
 	"nxd/pkg/internal/fault"
@@ -16,9 +17,11 @@ import (
 
 const usage = `Usage: nxd-agent serve STATE-DIR DEPLOYMENT SUPERVISOR
        nxd-agent install STATE-DIR SHA256
+       nxd-agent boot DEPLOYMENT-DIR
 
 nxd sends this program to each host and talks to it on stdin and stdout. There
-is no need to run it by hand.
+is no need to run it by hand, except that on a host without systemd, "boot"
+starts a deployment's services after a reboot.
 
 Example:
   nxd-agent --version
@@ -28,6 +31,9 @@ Example:
 func Main() int {
 	args := os.Args[1:]
 	if code, ok := supervisor.Main(args); ok {
+		return code
+	}
+	if code, ok := activation.Main(args); ok {
 		return code
 	}
 	var err error

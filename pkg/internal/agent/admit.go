@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"nxd/pkg/internal/agent/api"
@@ -45,7 +46,7 @@ func (a *agent) admit(ctx context.Context, c *api.Claim) (ad admission, err erro
 		}
 	}
 	if record.Name(c.ID) == record.Machine {
-		return ad, a.vault.CheckMachine(c.Secrets)
+		return ad, errors.Join(a.vault.CheckMachine(c.Secrets), a.checkSystem(c.System))
 	}
 	// Asking the supervisor may start a process, and an ordinary change does not need it.
 	if r.Pending == nil && r.Current != nil && (c.Step != api.Remove || c.LeavesData) {

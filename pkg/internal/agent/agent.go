@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/lock"
 	"nxd/pkg/internal/agent/record"
@@ -61,6 +62,9 @@ func Serve(ctx context.Context, config supervisor.Config, in io.Reader, out io.W
 	handle(s, a, api.MethodObserve, a.observe)
 	handle(s, a, api.MethodLock, a.lock)
 	handle(s, a, api.MethodChange, a.change)
+	handle(s, a, api.MethodActivate, a.activate)
+	handle(s, a, api.MethodAwait, a.await)
+	handle(s, a, api.MethodConfirm, a.confirm)
 	handle(s, a, api.MethodFinish, a.finish)
 	handle(s, a, api.MethodHistory, a.history)
 	handle(s, a, api.MethodRoster, func(_ context.Context, _ *wire.Call, r *api.Roster) (any, error) {
@@ -102,6 +106,9 @@ func (a *agent) lock(ctx context.Context, call *wire.Call, req *api.Lock) (done 
 		})
 		if err != nil {
 			return nil, err
+		}
+		if err := activation.Guard(ctx, a.dir, req.Run.Digest); err != nil {
+			return nil, errors.Join(err, l.Close())
 		}
 		a.run = req.Run
 		a.held.Store(l)

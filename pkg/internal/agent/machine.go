@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/health"
 	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/vault"
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/hostspec"
 )
@@ -57,7 +59,7 @@ func (w *work) putMachine(ctx context.Context) error {
 		err = w.placeSecrets(ctx, w.Mark)
 	}
 	if err == nil && spec.Health != nil {
-		err = health.Wait(ctx, *spec.Health, health.Env{})
+		err = health.Wait(ctx, *spec.Health, health.Env{Closure: spec.System})
 	}
 	switch {
 	case err == nil:
@@ -76,6 +78,9 @@ func (w *work) placeSecrets(ctx context.Context, mark *record.Mark) error {
 	spec, err := decode[hostspec.Machine](mark)
 	if err != nil {
 		return err
+	}
+	if spec.System != "" && spec.Activation == activation.Boot { // the next boot may be what creates their owners
+		return w.services.StageMachineSecrets(ctx, vault.Machine{Specs: spec.Secrets, Sealed: mark.Sealed})
 	}
 	return w.services.SetMachineSecrets(ctx, spec.Secrets, mark.Sealed)
 }

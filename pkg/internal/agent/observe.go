@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/health"
 	"nxd/pkg/internal/agent/record"
@@ -35,6 +36,11 @@ func (a *agent) observe(ctx context.Context, _ *wire.Call, req *api.Observe) (*a
 	}
 	if snap.Held, err = a.heldPaths(ctx, req.Paths, records); err != nil {
 		return nil, err
+	}
+	if req.System {
+		if snap.System, err = activation.Observe(a.dir); err != nil {
+			return nil, err
+		}
 	}
 	subjects := map[string]record.Record{}
 	for _, id := range req.Services {
@@ -135,7 +141,9 @@ func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.St
 			return found, err
 		}
 		withHealth = withHealth && machine.Health != nil
-		probe = func(ctx context.Context) error { return health.Probe(ctx, *machine.Health, health.Env{}) }
+		probe = func(ctx context.Context) error {
+			return health.Probe(ctx, *machine.Health, health.Env{Closure: machine.System})
+		}
 	}
 	if r.Current == nil {
 		return found, nil

@@ -19,6 +19,7 @@ type Machine struct {
 	Activation string `json:"activation,omitempty"`
 	// Reboot is "never" (the default), "if-needed" or "always".
 	Reboot         string `json:"reboot,omitempty"`
+	SwitchTimeout  string `json:"switchTimeout,omitempty"`
 	ConfirmTimeout string `json:"confirmTimeout,omitempty"`
 	RebootTimeout  string `json:"rebootTimeout,omitempty"`
 

@@ -8,6 +8,7 @@ import (
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/reliance"
 	"nxd/pkg/internal/suggest"
 	"nxd/pkg/provider"
 )
@@ -33,6 +34,7 @@ func (j *Job) Plan(observed *document.Observation) (*document.Plan, error) {
 	if err := errors.Join(j.checkOutputs(plan.Actions, observed.Resources), j.checkInstalls(plan.Actions), j.checkLeftBehind(plan)); err != nil {
 		return nil, err
 	}
+	reliance.AddLocks(j.Deployment, observed.Resources, plan.Actions)
 	plan.Actions = j.order(plan.Actions, observed.Resources)
 	plan.Warnings = append(plan.Warnings, noteProvenance(plan.Actions, observed.Resources, j.Deployment.Source)...)
 	slices.Sort(plan.Warnings)

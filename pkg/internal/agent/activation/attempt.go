@@ -2,7 +2,6 @@ package activation
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -118,8 +117,9 @@ func Guard(ctx context.Context, dir, plan string) error {
 	if a == nil || a.Phase.Final() {
 		return err
 	}
-	if err := a.ensureWatchdog(ctx); err != nil || a.Plan == plan {
-		return err
+	// Without a watchdog the attempt would never end. Starting one fails while the host shuts down.
+	if _ = a.ensureWatchdog(ctx); a.Plan == plan {
+		return nil
 	}
 	return fault.Refusef(fault.Locked, "plan %.19s is activating %s here, and is not yet confirmed or undone", a.Plan, a.System).
 		Next("apply that plan again to confirm it, or wait for the host to undo it (%s after the switch), then plan again", a.ConfirmTimeout)
@@ -136,7 +136,7 @@ func Check(dir string, order Order) error {
 		return err
 	}
 	if now.Current == "" {
-		return fault.Inputf("system: the host is not NixOS: it has no %s", currentLink).Next("install NixOS on it first, or leave system unset")
+		return NotNixOS()
 	}
 	if order.Reboot != Never && !proc.HasSystemd() {
 		return fault.Inputf("reboot: the host does not run systemd").Next(`set reboot to "never"`)
@@ -153,7 +153,17 @@ func Check(dir string, order Order) error {
 
 // Start begins an attempt, or joins the one that the same plan began. The
 // caller holds the deployment's lock.
-func Start(ctx context.Context, host supervisor.Config, order Order, secrets vault.Machine) (Progress, error) {
+func Start(ctx context.Context, host supervisor.Config, id string, order Order, secrets vault.Machine) (Progress, error) {
+	if id == "" || id != filepath.Base(id) {
+		return Progress{}, fmt.Errorf("%q cannot name an attempt", id)
+	}
+	last, err := load(host.Dir)
+	if err != nil {
+		return Progress{}, err
+	}
+	if last != nil && last.ID == id {
+		return last.Progress, nil // the answer was lost
+	}
 	if err := errors.Join(Guard(ctx, host.Dir, order.Plan), Check(host.Dir, order)); err != nil {
 		return Progress{}, err
 	}
@@ -161,22 +171,18 @@ func Start(ctx context.Context, host supervisor.Config, order Order, secrets vau
 	if err != nil {
 		return Progress{}, err
 	}
-	last, err := load(host.Dir)
-	if err != nil {
-		return Progress{}, err
-	}
 	if last != nil && last.Plan == order.Plan && (!last.Phase.Final() || last.Phase == Confirmed && now.Has(order.System, order.Mode)) {
 		return last.Progress, nil
 	}
-	if !proc.Executable(switcher(order.System)) {
-		return Progress{}, fault.Failf("system: %s is not a NixOS system: it has no bin/switch-to-configuration", order.System).
+	if real, _ := resolve(order.System); real != order.System || !proc.Executable(switcher(real)) {
+		return Progress{}, fault.Failf("system: %s is not a NixOS system: a directory with bin/switch-to-configuration", order.System).
 			Next("give a configuration's config.system.build.toplevel")
 	}
 	if !proc.Executable(switcher(now.Current)) {
 		return Progress{}, fault.Refusef(fault.Unsafe, "the running system %s cannot be activated, so there would be no way back", now.Current).
 			Next("switch the host once by hand")
 	}
-	a := &attempt{Order: order, Host: host, Secrets: secrets, Progress: Progress{ID: rand.Text(), Phase: Starting, Previous: now}}
+	a := &attempt{Order: order, Host: host, Secrets: secrets, Progress: Progress{ID: id, Phase: Starting, Previous: now}}
 	if err := a.prepare(ctx, last); err != nil {
 		return Progress{}, err
 	}

@@ -13,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"nxd/pkg/internal/fault"
 )
 
 // Where NixOS keeps its systems.
@@ -64,11 +66,10 @@ func Observe(dir string) (*State, error) {
 	if err != nil || systems.Current == "" {
 		return nil, err
 	}
-	state := &State{Systems: systems, Booted: map[string]string{}, Outdated: outdated(systems.Current)}
+	state := &State{Systems: systems, Outdated: outdated(systems.Current)}
 	for _, part := range bootLinks {
-		if target, err := os.Readlink(filepath.Join(bootedLink, part)); err == nil && storePath(target) != "" {
-			state.Booted[part] = storePath(target)
-		}
+		target, _ := os.Readlink(filepath.Join(bootedLink, part))
+		state.NoteBooted(part, target)
 	}
 	a, err := load(dir)
 	if a != nil && !a.Phase.Final() {
@@ -83,27 +84,28 @@ func readSystems() (Systems, error) {
 	return Systems{current, profile}, errors.Join(err1, err2)
 }
 
-// resolve follows links as far as the store, and no further: a system may itself
-// be a link. It is empty if they lead nowhere.
-func resolve(path string) (string, error) {
-	for range 40 {
-		if storePath(path) == path {
-			return path, nil
-		}
-		target, err := os.Readlink(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return "", nil
-		} else if errors.Is(err, fs.ErrPermission) {
-			return "", err
-		} else if err != nil {
-			return path, nil // not a link, as a specialisation's directory may be
-		}
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(filepath.Dir(path), target)
-		}
-		path = filepath.Clean(target)
+// resolve is empty for a link that leads nowhere.
+func resolve(link string) (string, error) {
+	target, err := filepath.EvalSymlinks(link)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
 	}
-	return "", errors.New(path + ": too many links")
+	return target, err
+}
+
+// NoteBooted records where one of the booted system's links leads.
+func (s *State) NoteBooted(part, target string) {
+	if s.Booted == nil {
+		s.Booted = map[string]string{}
+	}
+	if path := storePath(target); path != "" {
+		s.Booted[part] = path
+	}
+}
+
+// NotNixOS is the error for a system on a host that could not run one.
+func NotNixOS() error {
+	return fault.Inputf("system: the host is not NixOS: it has no %s", currentLink).Next("install NixOS on it first, or leave system unset")
 }
 
 // storePath gives the store path that holds a file, if one does.

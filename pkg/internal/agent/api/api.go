@@ -5,6 +5,7 @@ package api
 import (
 	"encoding/json"
 
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/record"
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/hostspec"
@@ -30,6 +31,8 @@ type Observe struct {
 	Paths []string `json:"paths,omitempty"`
 	// Health asks for each health check to be made.
 	Health bool `json:"health,omitempty"`
+	// System asks for the state of the NixOS system.
+	System bool `json:"system,omitempty"`
 }
 
 // Snapshot is the state of a deployment on the host.
@@ -45,6 +48,8 @@ type Snapshot struct {
 	Held   map[string]string `json:"held,omitempty"`
 	Trust  *record.Trust     `json:"trust,omitempty"`
 	Roster []string          `json:"roster,omitempty"`
+	// System is nil on a host that is not NixOS.
+	System *activation.State `json:"system,omitempty"`
 }
 
 // Found is what is there under one record's name, whoever owns it.
@@ -112,6 +117,8 @@ type Claim struct {
 	LeavesData bool `json:"leavesData,omitempty"`
 	// Rerun says that running a job in doubt again was approved.
 	Rerun bool `json:"rerun,omitempty"`
+	// System is the switch that a machine's change is to make.
+	System *activation.Order `json:"system,omitempty"`
 	// Secrets says where a machine's secrets are to go.
 	Secrets map[string]hostspec.Secret `json:"secrets,omitempty"`
 }

@@ -37,7 +37,7 @@ func (s *Supervisor) StartErrand(ctx context.Context, errand string, args ...str
 	if err := systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
-	return systemctl(ctx, "restart", unit)
+	return systemctl(ctx, "start", unit)
 }
 
 // EndErrand is an errand's last act: it will not be started again.

@@ -50,7 +50,7 @@ func (p *Provider) observe(ctx context.Context, req *provider.ObserveRequest, ma
 		return nil, err
 	}
 	// Health cannot make a plan stale, so an apply does not wait for it.
-	ask := &api.Observe{Health: req.Applying == ""}
+	ask := &api.Observe{Health: req.Applying == "", System: h.spec.System != ""}
 	var roots []string
 	for _, id := range ids {
 		if !isMachine(id) {

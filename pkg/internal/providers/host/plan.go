@@ -33,6 +33,8 @@ type params struct {
 	FromExpect string `json:"fromExpect,omitempty"`
 	LeavesData bool   `json:"leavesData,omitempty"`
 	Rerun      bool   `json:"rerun,omitempty"`
+	// System is set when a machine's system is to be switched.
+	System *switchParams `json:"system,omitempty"`
 }
 
 // proposed is an action while it is being planned.
@@ -53,6 +55,7 @@ type planner struct {
 	// formerly gives, by the id that a stray was renamed from, the stray's id.
 	formerly map[string]string
 	packages map[string][]document.Change
+	limits   map[string]int // see tagLimits
 }
 
 // site is a machine, as planning sees it.

@@ -34,6 +34,10 @@ func (pl *planner) machine(id string, at *site, st *state) (*proposed, error) {
 	secrets := pl.secretChanges(a, id, st, oldSpec.Secrets, spec.Secrets)
 	policy := policyChanges(at.state.Host.Policy, pl.Intent.Policy)
 	a.Changes = slices.Concat(machineChanges(&oldSpec, spec), secrets, policy)
+	var err error
+	if a.System, err = pl.system(at); err != nil {
+		return nil, err
+	}
 	switch {
 	case st.Entry == nil:
 		a.Operation, a.Summary = document.Create, "take the machine into the deployment"
@@ -49,7 +53,7 @@ func (pl *planner) machine(id string, at *site, st *state) (*proposed, error) {
 		a.Summary = "repair: " + st.Drift
 	case !st.sameMark(entry):
 		a.Operation, a.Summary = opCheck, "check its health, and update its record"
-	default:
+	case a.System == nil:
 		return nil, nil
 	}
 	if st.Entry != nil {
@@ -60,8 +64,8 @@ func (pl *planner) machine(id string, at *site, st *state) (*proposed, error) {
 	if len(secrets) > 0 {
 		a.Risk = document.ServiceImpacting
 	}
-	if spec.System != "" {
-		return nil, fault.Inputf("system: this nxd cannot activate NixOS systems")
+	if a.System != nil {
+		pl.describeSwitch(a, at, oldSpec.System)
 	}
 	if len(policy) > 0 {
 		a.Risk = document.IdentityCritical

@@ -42,7 +42,7 @@ if [ $# -gt 0 ] && [ -e /nix/var/nix/db/db.sqlite ]; then
   PATH=$PATH:/run/current-system/sw/bin:/nix/var/nix/profiles/default/bin
   unset NIX_REMOTE
   for hash in $(nix-store --query --hash "$@" 2>/dev/null); do echo "hash $hash"; done
-fi`
+fi` + systemProbe
 
 // probe does with sh what it can of an agent's observation: the records, but not what is running.
 func (h *host) probe(ctx context.Context, paths []string, table store.Table) (*sighting, error) {
@@ -76,6 +76,8 @@ func parseProbe(output string, table store.Table) (*sighting, error) {
 			seen.Supervisor = supervisor.Process
 		case "unwritable":
 			seen.unwritable = rest
+		case "system":
+			seen.noteSystem(rest)
 		case "present":
 			present = append(present, rest)
 		case "hash":

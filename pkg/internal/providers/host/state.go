@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"nxd/pkg/document"
+	"nxd/pkg/internal/agent/activation"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/record"
 )
@@ -57,6 +58,7 @@ type facts struct {
 	Unwritable string            `json:"unwritable,omitempty"`
 	Held       map[string]string `json:"held,omitempty"`
 	Policy     *record.Policy    `json:"policy,omitempty"`
+	System     *activation.State `json:"system,omitempty"`
 	// Vanished lists the machines in the host's roster that the deployment lacks.
 	Vanished []string `json:"vanished,omitempty"`
 }
@@ -70,7 +72,7 @@ const (
 )
 
 func (s *sighting) facts() *facts {
-	f := &facts{Platform: s.Platform, Supervisor: s.Supervisor, Unwritable: s.unwritable, Held: s.Held}
+	f := &facts{Platform: s.Platform, Supervisor: s.Supervisor, Unwritable: s.unwritable, Held: s.Held, System: s.System}
 	if s.Trust != nil {
 		f.Policy = &s.Trust.Policy
 	}

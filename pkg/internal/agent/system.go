@@ -1,0 +1,52 @@
+package agent
+
+import (
+	"context"
+	"errors"
+
+	"nxd/pkg/internal/agent/activation"
+	"nxd/pkg/internal/agent/api"
+	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/agent/vault"
+	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/hostspec"
+)
+
+// activate starts an attempt at the system of the machine's pending change, with its secrets.
+func (a *agent) activate(ctx context.Context, _ *wire.Call, req *api.Activate) (none activation.Progress, _ error) {
+	if a.held.Load() == nil {
+		return none, errNoLock
+	}
+	r, err := a.book.Get(record.Machine)
+	if err != nil {
+		return none, err
+	}
+	if r.Pending == nil || r.Pending.By != a.run.Digest || r.Pending.Mark == nil {
+		return none, errors.New("this plan has begun no change to the machine")
+	}
+	spec, err := decode[hostspec.Machine](r.Pending.Mark)
+	if err != nil {
+		return none, err
+	}
+	req.Order.Plan = a.run.Digest
+	secrets := vault.Machine{Specs: spec.Secrets, Sealed: r.Pending.Mark.Sealed}
+	return activation.Start(context.WithoutCancel(ctx), a.services.Config, req.ID, req.Order, secrets)
+}
+
+func (a *agent) await(ctx context.Context, _ *wire.Call, req *api.Attempt) (activation.Progress, error) {
+	return activation.Await(ctx, a.dir, req.ID, req.Leaving)
+}
+
+// confirm needs no lock: the attempt's id is known only to the run that holds it.
+func (a *agent) confirm(ctx context.Context, _ *wire.Call, req *api.Attempt) (activation.Progress, error) {
+	return activation.Confirm(ctx, a.dir, req.ID)
+}
+
+// checkSystem refuses, before a run's first change, a switch that would be refused later.
+func (a *agent) checkSystem(order *activation.Order) error {
+	if order == nil {
+		return nil
+	}
+	order.Plan = a.run.Digest
+	return activation.Check(a.dir, *order)
+}
