@@ -107,14 +107,9 @@ func (o *options) plan(ctx context.Context, env *cli.Env, place string, d *docum
 	if err != nil {
 		return err
 	}
-	sealed, err := document.New(plan)
+	sealed, err := o.seal(ctx, rig.Session, plan, observed)
 	if err != nil {
 		return err
-	}
-	if o.Bundle != "" {
-		if err := writeBundle(ctx, env, rig.Session, plan, o.Bundle); err != nil {
-			return err
-		}
 	}
 	if env.Format == "json" {
 		for _, warning := range plan.Warnings {

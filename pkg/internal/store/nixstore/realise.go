@@ -50,13 +50,20 @@ func (s *Store) run(ctx context.Context, log io.Writer, args ...string) error {
 	case said.String() == "":
 		return fmt.Errorf("nix-store: %w", err)
 	}
+	before, _ := said.split()
+	if lines := strings.Split(before, "\n"); before != "" {
+		return fmt.Errorf("nix-store: %s\nafter this output:\n  %s", said.String(), strings.Join(lines[max(0, len(lines)-lastLines):], "\n  "))
+	}
 	return fmt.Errorf("nix-store: %s", said.String())
 }
 
 // tail keeps the end of what Nix writes to its standard error.
 type tail struct{ text []byte }
 
-const tailSize = 4 << 10
+const (
+	tailSize  = 8 << 10
+	lastLines = 10
+)
 
 var colour = regexp.MustCompile("\x1b\\[[0-9;]*[a-zA-Z]")
 
@@ -66,13 +73,19 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// String gives the text from its first error on.
-func (t *tail) String() string {
+// split parts the text at its first error, if there is one.
+func (t *tail) split() (before, failure string) {
 	text := "\n" + colour.ReplaceAllString(strings.ToValidUTF8(string(t.text), "?"), "")
-	if _, rest, found := strings.Cut(text, "\nerror:"); found {
-		text = rest
+	before, failure, found := strings.Cut(text, "\nerror:")
+	if !found {
+		before, failure = "", text
 	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(before), strings.TrimSpace(failure)
+}
+
+func (t *tail) String() string {
+	_, failure := t.split()
+	return failure
 }
 
 // Lines gives a log for Realise that hands over each line that is not empty.
