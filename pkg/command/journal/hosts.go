@@ -2,15 +2,89 @@ package journal
 
 import (
 	"context"
+	"io"
+	"maps"
 
+	"nxd/pkg/document"
 	"nxd/pkg/internal/cli"
+	"nxd/pkg/internal/console"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/journal"
+	"nxd/pkg/internal/plain"
+	"nxd/pkg/internal/providers/host"
+	"nxd/pkg/internal/providers/host/recovery"
+	"nxd/pkg/internal/render"
+	"nxd/pkg/internal/seal"
+	"nxd/pkg/internal/suggest"
+	"nxd/pkg/internal/wiring"
 )
 
-func (o *options) recover(context.Context, *cli.Env) error {
-	return fault.Inputf("this build cannot recover from hosts")
+// checkedDeployment reads the deployment in a file, or on standard input.
+func checkedDeployment(files []string) (*document.Deployment, error) {
+	d, input, err := cli.ReadDeployment(files)
+	if err != nil {
+		return nil, err
+	}
+	_, err = seal.Check(input.Place, d)
+	return d, err
 }
 
-func (o *options) logs(context.Context, *cli.Env) error {
-	return fault.Inputf("this build cannot fetch logs from hosts")
+func (o *options) recover(ctx context.Context, env *cli.Env) error {
+	guide, err := checkedDeployment(env.Args)
+	if err != nil {
+		return err
+	}
+	s := wiring.NewSession(env)
+	defer func() { _ = s.Close() }()
+	d, err := recovery.Recover(ctx, s, guide, o.Before)
+	if err != nil {
+		return err
+	}
+	return env.Write(d, func(w io.Writer, style console.Style) { render.Deployment(w, style, d) })
+}
+
+func (o *options) logs(ctx context.Context, env *cli.Env) error {
+	if len(env.Args) == 0 || !seal.ValidID(env.Args[0]) || document.Kind(env.Args[0]) != "service" {
+		return fault.Inputf("logs needs the id of a service").Next("write it like: nxd-journal logs mygame:server@alpha")
+	}
+	if o.Lines < 1 {
+		return fault.Inputf("--lines %d: must be at least 1", o.Lines).Next("give how many lines to fetch")
+	}
+	service, files := env.Args[0], env.Args[1:]
+	d, err := o.deploymentWith(env, files)
+	if err != nil {
+		return err
+	}
+	if machine := document.Parent(service, document.Entry{}); d.Entries[machine].Fields == nil {
+		return fault.Inputf("%s: the deployment has no %s%s", service, machine, suggest.Hint(machine, maps.Keys(d.Entries))).
+			Next("name a deployment that has it: nxd-journal logs %s FILE", service)
+	}
+	s := wiring.NewSession(env)
+	defer func() { _ = s.Close() }()
+	text, err := host.Logs(ctx, s, d, service, o.Lines)
+	if err != nil {
+		return err
+	}
+	if text == "" && d.Entries[service].Fields == nil {
+		return fault.Inputf("%s: is not in the deployment, and its host has no logs of it%s", service, suggest.Hint(service, maps.Keys(d.Entries))).Next("check the id")
+	}
+	return env.WriteBytes([]byte(plain.Text(text)))
+}
+
+// deploymentWith gives the deployment in the files or, with none, that of the
+// latest run, since logs are wanted most after one that failed.
+func (o *options) deploymentWith(env *cli.Env, files []string) (*document.Deployment, error) {
+	if len(files) > 0 {
+		return checkedDeployment(files)
+	}
+	env.Args = nil
+	run, err := o.read(env)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := journal.OpenPlan(env.State, run)
+	if err != nil {
+		return nil, err
+	}
+	return &plan.Deployment, nil
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"time"
@@ -59,7 +60,7 @@ func (w *work) startService(ctx context.Context) error {
 	if err := w.complete(ctx, previous); err != nil {
 		return err
 	}
-	w.Mark.Revision = w.run.ID
+	w.Mark.Revision = rand.Text()
 	started := w.startedAlready()
 	if started {
 		w.Mark.Revision = w.status.Revision

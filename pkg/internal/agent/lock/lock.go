@@ -38,6 +38,8 @@ type Holder struct {
 
 type note struct {
 	Holder
+	// Agent is the holding process, for an operator on the host.
+	Agent int `json:"agent"`
 	Beats int `json:"beats"`
 }
 
@@ -59,7 +61,7 @@ func Acquire(ctx context.Context, path string, me Holder, waiting func(Holder)) 
 		return nil, err
 	}
 	me.Who = me.Who[:min(len(me.Who), noteSize/4)]
-	l := &Lock{file: file, note: note{Holder: me}}
+	l := &Lock{file: file, note: note{Holder: me, Agent: os.Getpid()}}
 	l.Beat()
 	return l, nil
 }

@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"nxd/pkg/document"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/wire"
+	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/store"
 	"nxd/pkg/internal/transport"
 	"nxd/pkg/provider"
@@ -31,8 +31,8 @@ func (p *Provider) Observe(ctx context.Context, req *provider.ObserveRequest) (*
 		resources, err := p.observe(ctx, req, id, entries[id])
 		mu.Lock()
 		defer mu.Unlock()
-		if ctx.Err() == nil && outOfReach(err) {
-			observed.Unreachable[id] = strings.TrimPrefix(err.Error(), id+": ")
+		if why := unread(ctx, id, err); why != "" {
+			observed.Unreachable[id] = why
 			return nil
 		}
 		maps.Copy(observed.Resources, resources)
@@ -41,7 +41,19 @@ func (p *Provider) Observe(ctx context.Context, req *provider.ObserveRequest) (*
 	return observed, err
 }
 
-func outOfReach(err error) bool { return transport.IsUnreachable(err) || errors.Is(err, wire.ErrLost) }
+// unread says why one machine could not be read. It is empty for bad input and
+// for a refusal, such as of a wrong host key, which must never be skipped.
+func unread(ctx context.Context, id string, err error) string {
+	f := fault.Of(err)
+	if err == nil || ctx.Err() != nil || f.Class != fault.Failed {
+		return ""
+	}
+	why := strings.TrimPrefix(f.Message, id+": ")
+	if f.Step != "" && !transport.IsUnreachable(err) {
+		why += "; " + f.Step
+	}
+	return why
+}
 
 func (p *Provider) observe(ctx context.Context, req *provider.ObserveRequest, machine string, ids []string) (map[string]document.Resource, error) {
 	d := req.Deployment

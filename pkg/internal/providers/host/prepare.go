@@ -15,6 +15,9 @@ import (
 // Prepare makes every check that it can before a run's first change. Those that
 // need no host come first, so that their refusal leaves not even an agent behind.
 func (p *Provider) Prepare(ctx context.Context, req *provider.PrepareRequest) error {
+	if slices.ContainsFunc(req.Actions, changesRoster) {
+		p.lookAtOthers(ctx, &req.Subject)
+	}
 	// Every host that was read has a say, or a plan could approve itself by touching only new ones.
 	var problems []error
 	for _, h := range p.known() {

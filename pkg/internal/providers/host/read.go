@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"strings"
 	"sync"
 
 	"nxd/pkg/document"
@@ -31,8 +30,8 @@ func ReadKept(ctx context.Context, s *session.Session, d *document.Deployment, m
 			return err
 		}
 		kept, err := h.kept(ctx)
-		if ctx.Err() == nil && outOfReach(err) {
-			kept, err = Kept{Unread: strings.TrimPrefix(err.Error(), id+": ")}, nil
+		if why := unread(ctx, id, err); why != "" {
+			kept, err = Kept{Unread: why}, nil
 		}
 		mu.Lock()
 		defer mu.Unlock()

@@ -27,6 +27,35 @@ func (p *Provider) rosterOf(s *provider.Subject, t *task) (r api.Roster) {
 	return r
 }
 
+func changesRoster(a document.Action) bool {
+	return isMachine(a.Resource) && slices.Contains([]string{document.Create, opMove, document.Remove, document.Release, document.Forget}, a.Operation)
+}
+
+// lookAtOthers reads the machines in scope that the plan has no action for, as far as they answer.
+func (p *Provider) lookAtOthers(ctx context.Context, s *provider.Subject) {
+	tried := map[string]bool{}
+	for _, h := range p.known() {
+		tried[h.id] = true
+	}
+	others := slices.DeleteFunc(sortedKeys(s.Entries), func(id string) bool { return !isMachine(id) || tried[id] || leavesRun(s, id) })
+	err := each(p, others, func(id string) error {
+		h, err := p.host(s.Deployment, id)
+		if err != nil || unborn(&h.spec, s.Outputs) {
+			return err
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		seen, err := h.look(ctx, &api.Observe{}, nil)
+		if err == nil {
+			h.seen.Store(seen)
+		}
+		return about(id, err)
+	})
+	if err != nil {
+		p.session.Warn("not every host will learn that the deployment's machines have changed: " + err.Error())
+	}
+}
+
 // staying lists the machines in scope that the run does not take out.
 func (p *Provider) staying(s *provider.Subject) []string {
 	p.mu.Lock()

@@ -80,13 +80,14 @@ func (r *rebuild) cut(before string) (int64, error) {
 		return last.first, nil
 	}
 	var known []string
-	for _, p := range plans {
-		if slices.Contains(p.runs, before) {
-			return p.first, nil
-		}
+	named := slices.DeleteFunc(plans, func(p *applied) bool {
 		known = append(known, p.runs...)
+		return !slices.ContainsFunc(p.runs, func(run string) bool { return strings.HasPrefix(run, before) })
+	})
+	if len(named) == 1 {
+		return named[0].first, nil
 	}
-	return 0, fault.Inputf("--before: the hosts keep no change made by a run %q", before).
+	return 0, fault.Inputf("--before: %d of the runs whose changes the hosts keep start with %q", len(named), before).
 		Next("give last, or one of: %s", strings.Join(known[max(0, len(known)-10):], ", "))
 }
 
