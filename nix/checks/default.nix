@@ -11,10 +11,6 @@ in
   plan = nxd.checkPlan {
     inherit pkgs;
     expected = ./two-networks.json;
-    configuration = nxd.evalConfiguration {
-      modules = [ ../examples/two-networks/deploy.nix ];
-      # These give the same store paths on every system, whatever nixpkgs is pinned.
-      specialArgs.pkgs = import ../tests/packages.nix;
-    };
+    configuration = import ./two-networks.nix;
   };
 }

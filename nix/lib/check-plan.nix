@@ -29,26 +29,23 @@ let
     if inStore != null then "${builtins.path { name = "source"; path = /. + lib.head inStore; }}/${lib.last inStore}"
     else builtins.path { name = "source"; path = /. + base; filter = path: _: lib.any (file: lib.hasPrefix "${path}/" "${file}/") secretFiles; };
 
-  # Leaves out what depends on built bytes or on the git revision. It also takes a whole plan.
-  stable = lib.escapeShellArg ''
-    { risk, warnings: (.warnings // []), actions: [.actions[] | del(.params, .bytes, .replaces)], entries: (.entries // .deployment.entries) }
-  '';
+  stable = "${lib.getBin pkgs.jq}/bin/jq --sort-keys --from-file ${./stable-plan.jq}";
 
-  snapshot = pkgs.runCommand "${name}.json" { nativeBuildInputs = [ nxd pkgs.jq ] ++ inputs; } ''
+  snapshot = pkgs.runCommand "${name}.json" { nativeBuildInputs = [ nxd ] ++ inputs; } ''
     work=$PWD
     export HOME=$work NXD_STATE=$work/state
     cd ${source}
     nxd-eval --no-build --spec - <${specFile} >$work/deployment.json
     nxd-plan ${if observed == null then "--assume-empty" else "--observed ${observed}"} $work/deployment.json >$work/plan.json
-    jq --sort-keys ${stable} $work/plan.json >$out
+    ${stable} $work/plan.json >$out
   '';
 
   file = lib.removePrefix "${if inStore == null then base else lib.head inStore}/" (discard (toString expected));
   refresh = "nix build .#checks.${pkgs.stdenv.hostPlatform.system}.${name}.snapshot && install -m 644 result ${lib.escapeShellArg file}";
 in
-pkgs.runCommand "check-${name}" { nativeBuildInputs = [ pkgs.jq pkgs.diffutils ]; passthru = { inherit snapshot; }; } ''
-  ${if builtins.pathExists expected then "jq --sort-keys ${stable} ${expected}" else ":"} >committed
-  if ! diff -u -F '^    "' --label ${lib.escapeShellArg file} --label 'the plan now' committed ${snapshot}; then
+pkgs.runCommand "check-${name}" { passthru = { inherit snapshot; }; } ''
+  ${if builtins.pathExists expected then "${stable} ${expected}" else ":"} >committed
+  if ! ${pkgs.diffutils}/bin/diff -u -F '^    "' --label ${lib.escapeShellArg file} --label 'the plan now' committed ${snapshot}; then
     echo
     echo 'The plan has changed. If that is intended, refresh the file and commit it:'
     printf '  %s\n' ${lib.escapeShellArg refresh}
