@@ -2,13 +2,14 @@
 #
 # The modules are first evaluated strictly. Only if that fails are they evaluated
 # again, leniently, to find every problem: a sound configuration pays nothing for that.
-{ modules, specialArgs ? { }, lib ? import ./bundled, root ? null }:
+{ modules, specialArgs ? { }, lib ? specialArgs.lib or (import ./bundled), root ? null }:
 let
   diagnose = import ../diagnose;
 
   evaluateWith = mode:
     let
-      arguments = specialArgs // { inherit (mode) lib; nxd = import ./declare.nix mode.lib; };
+      # Those who pass their flake's inputs pass one named nxd, and keep it.
+      arguments = specialArgs // { inherit (mode) lib; nxd = specialArgs.nxd or { } // import ./declare.nix mode.lib; };
       evalModules = prefix: modules: mode.evalModules { inherit prefix modules; specialArgs = arguments; };
     in
     {

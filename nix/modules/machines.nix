@@ -54,7 +54,7 @@ let
     maxUnavailable = optional (types.attrsOf types.ints.positive) "By tag, how many machines may switch at once.";
     continueOnFailure = optional types.bool "Whether other systems may still switch after this one fails.";
 
-    health = optional (import ./health.nix { inherit lib nxd; }) "A check of the whole machine, made on it: one of `http`, `tcp` and `command`.";
+    health = optional (import ./health.nix { inherit lib nxd; }) "A check of the whole machine, made on it: one of `http`, `tcp` and `command`. A store path in it must be part of `system`.";
     secrets = optional (types.attrsOf secret) "Secrets that belong to the machine.";
   };
 in

@@ -31,7 +31,7 @@ let
     {
       inherit members;
       memberNames = attrNames declared;
-      warnings = map (text: "${lib.showOption path}: ${text}") (module.config.warnings ++ concatMap (m: m.warnings) running);
+      warnings = map (text: "${lib.showOption path}: ${text}") module.config.warnings;
       problems = invalid path name ++ moduleProblems ++ lib.optionals isSound (concatLists [
         (import ./assertions.nix guard path module.config)
         (concatMap (n: nowhere n ++ invalid (path ++ [ "members" n ]) n) (attrNames declared))
@@ -45,6 +45,15 @@ let
     if value ? _type then value
     else if options ? ${name} && !lib.isOption options.${name} && builtins.isAttrs value then prefer options.${name} value
     else lib.mkOverride 75 value);
+
+  # A setting of the wrong type is an error even if nothing reads it.
+  checked = settings:
+    let
+      force = node:
+        if !lib.isOption node then lib.all force (attrValues node)
+        else node.highestPrio >= (lib.mkOptionDefault null).priority || builtins.seq node.value true;
+    in
+    builtins.seq (force (removeAttrs settings.options [ "_module" ])) settings.config;
 
   member = instanceConfig: declared: placed:
     let
@@ -64,12 +73,13 @@ let
       portsOn = machine: if config.perMachine ? ${machine} then commonPorts // config.perMachine.${machine}.ports else commonPorts;
       unclaimed = at: ports: concatMap (n: unknown (at ++ [ "ports" n ]) "claimed port" n (attrNames claimed) "Remove it.") (attrNames ports);
 
+      commonSettings = checked common;
       contexts = lib.genAttrs placed.machines (machine: {
         inherit (placed) instance;
         member = placed.name;
         machine = fleet.views.${machine};
         ports = portsOn machine;
-        settings = (special.${machine} or common).config;
+        settings = if special ? ${machine} then checked special.${machine} else commonSettings;
       });
 
       self = placed // {
@@ -78,7 +88,6 @@ let
         offers = mapAttrs (machine: context:
           builtins.addErrorContext "in ${lib.showOption path}.provides, on ${machine}" (declared.provides context)) contexts;
         slots = mapAttrs (wiring.slot self) declared.uses;
-        warnings = lib.optionals (usesCommon && common.options ? warnings) common.config.warnings;
         problems = concatMap (guard [ ]) [
           settingsProblems
           (unclaimed path config.ports)

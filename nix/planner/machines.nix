@@ -68,6 +68,8 @@ let
         (lib.optional (!data.isName name) (problem path "is not a valid name" "Use only letters, digits, _, . and -."))
         (lib.optional (m.ssh == null && !isLocal) (problem path "has no way to be reached" "Set ssh.host and ssh.hostKey, or local = true."))
         (lib.optional (m.ssh != null && isLocal) (problem path "is local, and has ssh too" "Remove one of the two."))
+        (lib.optional (m.health != null && data.pathsIn [ ] own.health != [ ] && !isDeferred name && m.system == null)
+          (problem (path ++ [ "health" ]) "names a store path, which nothing sends to the machine" "Use a program that the machine has, or check from a service."))
         (unknownBuilder (path ++ [ "build" ]) m.build)
         (concatMap (unknownMachine (path ++ [ "ssh" "jump" ])) (lib.filter isString (lib.defaultTo [ ] (m.ssh.jump or null))))
       ];

@@ -30,12 +30,15 @@ let
     ++ filter (id: any test (tagsOf id ++ tagsOf (parentOf id))) (attrNames written);
 
   byName = test: mayBeId:
-    let named = filter (id: any test (namesOf id)) (attrNames written);
-    in concatMap onMachine (filter test fleet.names)
-      ++ concatMap (m: map (machine: "${m.id}@${machine}") m.machines) (filter (m: test m.instance || test m.id) members)
-      ++ lib.optionals mayBeId (filter test (attrNames fleet.nodes ++ attrNames placement.copies))
-      ++ named
-      ++ lib.optionals (mayBeId && named != [ ]) (filter (id: !lib.hasInfix "@" id && test (parentOf id)) (attrNames written));
+    let parents = lib.optionals mayBeId (filter test (attrNames fleet.nodes ++ attrNames written));
+    in builtins.concatLists [
+      (concatMap onMachine (filter test fleet.names))
+      (concatMap (m: map (machine: "${m.id}@${machine}") m.machines) (filter (m: test m.instance || test m.id) members))
+      (lib.optionals mayBeId (filter test (attrNames placement.copies)))
+      (filter (id: any test (namesOf id)) (attrNames written))
+      parents
+      (lib.optionals (parents != [ ]) (filter (id: !lib.hasInfix "@" id && test (parentOf id)) (attrNames written)))
+    ];
 
   cover = selector:
     let

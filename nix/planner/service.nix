@@ -70,7 +70,7 @@ in
   edges = [ "machine:${machine}" (entry.build or "") ] ++ entry.dependsOn or [ ] ++ entry.restartWith or [ ]
     ++ lib.catAttrs "from" (attrValues (entry.secrets or { }));
   problems =
-    if isQuick then [ ]
+    if builtins.seq member.contexts.${machine}.settings isQuick then [ ]
     else if isAttrs returned then evaluated.problems
     else [ ((import ../diagnose/problem.nix).problem path "gives ${builtins.typeOf returned}" "Return an attribute set, such as { closure = ...; }.") ];
 }

@@ -63,7 +63,7 @@ in
   jumpLoop = fails (entries { machines.a.ssh.jump = [ "b" ]; machines.b.ssh.jump = [ "a" ]; });
 
   systems =
-    let inherit (evaluate { } { machines.a.system.config.system.build = { inherit toplevel; }; machines.b.system = toplevel; }) spec;
+    let inherit (evaluate { } { machines.a.system = { _type = "configuration"; config.system.build = { inherit toplevel; }; }; machines.b.system = toplevel; }) spec;
     in same [ spec.entries."machine:a".system spec.entries."machine:b".system spec.entries."machine:a".platform spec.derivations ]
       [ toplevel.outPath toplevel.outPath "aarch64-linux" (builds [ toplevel ]) ];
   deferredSystems = same (evaluate { deferSystems = true; } {

@@ -1,5 +1,5 @@
 # Each mistake is reported with its option path and a remedy, and all of them together.
-{ lib, same, fails, closure, problems, entries, ... }:
+{ lib, same, fails, closure, pkgs, problems, entries, ... }:
 let
   module.members = {
     db = {
@@ -46,6 +46,12 @@ in
   ];
   inModule = one (only { claims.prots.p = 1; run = { ports, ... }: { inherit closure; command = [ ports.p ]; }; })
     "instances.x.module.members.m.claims.prots: there is no such option | Did you mean ports?";
+  unreadSetting = one (lib.recursiveUpdate (only { options.n = lib.mkOption { type = lib.types.int; }; run = { inherit closure; }; }) { instances.x.members.m.settings.n = true; })
+    "instances.x.members.m.settings.n: is true | Give it a value of type: signed integer.";
+  unsetSetting = one (only { options.n = lib.mkOption { type = lib.types.int; }; run = { settings, ... }: { inherit closure; command = [ settings.n ]; }; })
+    "instances.x.members.m.settings.n: has no value | Set it. Its type is: signed integer.";
+  unsentCheck = one { machines.a.health.command = [ pkgs.haproxy ]; }
+    "machines.a.health: names a store path, which nothing sends to the machine | Use a program that the machine has, or check from a service.";
   conflict = one { name = "other"; }
     ''name: has conflicting definitions: the string "other" and the string "test" | Remove one, or choose between them with lib.mkForce or lib.mkDefault.'';
 

@@ -116,6 +116,9 @@ func (e *evaluator) call(ctx context.Context, function string, argument request,
 	return out, nil
 }
 
+// maxShown keeps one mistake that is repeated on every machine from flooding the terminal.
+const maxShown = 100
+
 // explain turns a failed evaluation into one error for each problem.
 func (e *evaluator) explain(ctx context.Context, asked request, problems []problem, err error) error {
 	if err != nil && fault.Of(err).Class == fault.Input && ctx.Err() == nil {
@@ -132,7 +135,7 @@ func (e *evaluator) explain(ctx context.Context, asked request, problems []probl
 		_, err = e.quiet().call(ctx, "evaluate", asked, new(reply))
 	}
 	var errs []error
-	for _, p := range problems {
+	for _, p := range problems[:min(len(problems), maxShown)] {
 		f := fault.Inputf("%s: %s", p.Path, e.tidy(p.Message))
 		if remedy := []rune(strings.TrimSuffix(p.Remedy, ".")); len(remedy) > 0 {
 			remedy[0] = unicode.ToLower(remedy[0])
@@ -141,9 +144,11 @@ func (e *evaluator) explain(ctx context.Context, asked request, problems []probl
 		errs = append(errs, f)
 	}
 	if err == nil {
-		count := fmt.Sprintf("%d problems", len(errs))
-		if len(errs) == 1 {
+		count := fmt.Sprintf("%d problems", len(problems))
+		if len(problems) == 1 {
 			count = "1 problem"
+		} else if len(problems) > maxShown {
+			count += fmt.Sprintf(", of which these are the first %d", maxShown)
 		}
 		err = fault.Inputf("%s has %s", e.place, count)
 	}

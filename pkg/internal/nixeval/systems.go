@@ -9,6 +9,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"nxd/pkg/document"
 )
@@ -31,24 +32,27 @@ func (e *evaluator) addSystems(ctx context.Context, spec *document.Spec, machine
 	}
 	systems, errs := make([]system, len(machines)), make([]error, len(machines))
 	pool := newPool(cmp.Or(e.Workers, runtime.GOMAXPROCS(0)), freeMemory("/"))
+	// Systems share most of their modules, so after one failure the rest would be slow to say the same.
+	var failed atomic.Bool
 	for i, machine := range machines {
 		pool.start(func() int64 {
+			if failed.Load() {
+				return 0
+			}
 			if worker.Log != nil {
 				_, _ = fmt.Fprintf(worker.Log, "evaluating the system of %s\n", machine)
 			}
 			out, err := worker.call(ctx, "system", request{Machine: machine}, &systems[i])
 			if err != nil {
 				errs[i] = err
+				failed.Store(true)
 				return 0
 			}
 			return out.peak
 		})
-		if ctx.Err() != nil {
-			break
-		}
 	}
 	pool.wait()
-	if err := cmp.Or(ctx.Err(), errors.Join(errs...)); err != nil {
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	for i, machine := range machines {
