@@ -1,0 +1,87 @@
+# One application: its objects, and where they come from.
+{ lib, nxd, name, config, options, environment, ... }:
+let
+  inherit (lib) types;
+  inherit (nxd) optional record required withDefault;
+  fields = import ./fields.nix lib;
+  described = option: text: option // { defaultText = lib.literalMD text; };
+
+  kind = record {
+    group = required types.str "The API group; `core` for that of `v1`.";
+    version = required types.str "The API version.";
+    kind = required types.str "The kind.";
+    namespaced = withDefault types.bool true "Whether its objects live in a namespace.";
+  };
+  transformer = import ./unsupported.nix lib "Charts and kustomizations are rendered after Nix has run. Patch their objects under `resources`.";
+
+  release = record {
+    name = optional types.str "The release's name. The default is its attribute name.";
+    namespace = optional types.str "The release's namespace. The default is the application's.";
+    chart = required nxd.types.text "The chart: a directory or an archive, in the repository or built by Nix.";
+    values = withDefault (types.attrsOf types.anything) { } "The chart's values.";
+    includeCRDs = withDefault types.bool true "Render the chart's CRDs too.";
+    extraOpts = optional (types.listOf types.str) "More arguments for `helm template`. The default is `defaults.helm.extraOpts`.";
+    inherit transformer;
+  };
+  kustomization = record {
+    name = optional types.str "A name for messages. The default is its attribute name.";
+    namespace = optional types.str "The namespace to put its objects in, or `\"\"` to keep theirs. The default is the application's.";
+    kustomization = {
+      src = required nxd.types.text "The directory that holds it and its bases.";
+      path = withDefault types.str "." "The kustomization's directory, below `src`.";
+    };
+    inherit transformer;
+  };
+
+  or' = value: default: if value == null then default else value;
+  patches = config.yamls != [ ] || config.helm.releases != { } || config.kustomize.applications != { } || config.objects != [ ];
+in
+{
+  options = {
+    name = described (withDefault types.str name "The application's name.") "its attribute name";
+    namespace = described (withDefault types.str config.name "The namespace of objects that name none.") "its name";
+    createNamespace = withDefault types.bool false "Render the Namespace too.";
+    output.path = described (withDefault types.str config.name "Its directory, below the environment's.") "its name";
+    labels = withDefault (types.attrsOf types.str) { } "Labels of the controller object that presents it.";
+    annotations = withDefault (types.attrsOf types.str) { } "Annotations of that object.";
+
+    resources = withDefault fields.type { } ''
+      Objects, as `<plural>.<name>` or `<group>.<version>.<Kind>.<name>`. Named lists may be attribute sets.
+      One that a chart, a kustomization or `yamls` also gives is patched; null removes a field or an object.
+    '';
+    objects = withDefault (types.listOf types.raw) [ ] "Complete objects, rendered as they are.";
+    yamls = withDefault (types.listOf types.str) [ ] "Objects as YAML text.";
+    extraRawYamls = withDefault (types.listOf nxd.types.text) [ ] "Files to copy untouched, such as Secrets encrypted with SOPS.";
+    helm.releases = withDefault (types.attrsOf release) { } "Helm charts to render.";
+    kustomize.applications = withDefault (types.attrsOf kustomization) { } "Kustomize directories to render.";
+    types = withDefault (types.attrsOf kind) { } "Names under `resources` for kinds that are not built in and have no CRD here.";
+
+    assertions = withDefault (types.listOf types.unspecified) [ ] "Conditions that must hold, each `{ assertion, message }`.";
+    warnings = withDefault (types.listOf types.unspecified) [ ] "Messages that `nxd-eval` prints, each text or `{ when, message }`.";
+    objectTransforms = transformer;
+    render = lib.mkOption { type = types.raw; internal = true; description = "What nxd-eval renders."; };
+  };
+
+  config.resources = lib.mkIf config.createNamespace { namespaces.${config.namespace} = { }; };
+
+  config.render = builtins.seq config.objectTransforms {
+    inherit (config) namespace objects yamls types;
+    inherit (config.output) path;
+    resources = if patches then fields.withPriorities options.resources.loc options.resources.definitionsWithLocations else config.resources;
+    # toString leaves a file where it is, so a secret put here by mistake never reaches the store.
+    files = map toString config.extraRawYamls;
+    helm = lib.mapAttrsToList (name: release: builtins.seq release.transformer {
+      inherit (release) values includeCRDs;
+      name = or' release.name name;
+      namespace = or' release.namespace config.namespace;
+      chart = toString release.chart;
+      extraOpts = or' release.extraOpts environment.defaults.helm.extraOpts;
+    }) config.helm.releases;
+    kustomize = lib.mapAttrsToList (name: k: builtins.seq k.transformer {
+      name = or' k.name name;
+      namespace = or' k.namespace config.namespace;
+      source = toString k.kustomization.src;
+      inherit (k.kustomization) path;
+    }) config.kustomize.applications;
+  };
+}

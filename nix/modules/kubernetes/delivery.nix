@@ -1,0 +1,46 @@
+# Delivery: how the rendered files travel. Each way that is set becomes an entry.
+{ lib, nxd, config, ... }:
+let
+  inherit (lib) types;
+  inherit (nxd) optional record;
+  inherit (config) delivery target;
+
+  # Attributes that are not read never need `target` to be set.
+  ways = {
+    directory = path: { inherit path; };
+    git = git: { inherit (target) repository branch; path = target.rootPath; } // nxd.prune git;
+    oci = oci: { inherit (target) repository; tag = target.branch; path = target.rootPath; } // nxd.prune oci;
+  };
+  named = lib.filterAttrs (_: settings: settings != null) (builtins.intersectAttrs ways delivery);
+  chosen = if named == { } then { directory = target.rootPath; } else named;
+  path = optional types.str "The directory there. The default is `target.rootPath`.";
+in
+{
+  options = {
+    delivery = nxd.ownership // {
+      directory = optional nxd.types.file "Write the files to this directory. With no delivery set, they go to `target.rootPath` in the repository.";
+      git = optional (record {
+        repository = optional types.str "The repository to push to. The default is `target.repository`.";
+        branch = optional types.str "The branch. The default is `target.branch`.";
+        inherit path;
+      }) "Commit and push the files.";
+      oci = optional (record {
+        repository = optional types.str "The repository to push to, `oci://HOST/NAME`. The default is `target.repository`.";
+        tag = optional types.str "The tag. The default is `target.branch`.";
+        inherit path;
+        username = optional types.str "The user to log in as. Without a password, Docker's configuration supplies both.";
+        password = optional nxd.types.secret "The password or token.";
+        ca = optional types.str "PEM certificates to trust in place of the system's.";
+      }) "Push the files as an OCI artifact.";
+      dependsOn = optional (types.listOf nxd.types.id) "Entries that come first.";
+      tags = optional (types.listOf types.str) "Names to select it by, as `@tag`.";
+    };
+    deliveries = lib.mkOption { type = types.raw; internal = true; description = "The entries' fields, by way."; };
+  };
+
+  config.deliveries = builtins.mapAttrs (way: settings:
+    nxd.prune (removeAttrs delivery (builtins.attrNames ways)) // ways.${way} settings // {
+      # As text, so that nothing takes a user's field for a file name or an entry id.
+      render = builtins.toJSON config.render;
+    }) chosen;
+}

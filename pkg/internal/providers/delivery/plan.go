@@ -1,0 +1,166 @@
+package delivery
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nxd/pkg/document"
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/provider"
+)
+
+func observed(req *provider.PlanRequest, id string) (*target, *state, error) {
+	t, err := newTarget(&req.Subject, id)
+	s := new(state)
+	if r, ok := req.Resources[id]; ok && err == nil {
+		if err = json.Unmarshal(r.State, s); err != nil {
+			err = fault.Inputf("%s: the observed state is not this provider's: %v", id, err).Next("observe again with nxd-plan --observe")
+		}
+	}
+	return t, s, err
+}
+
+// Plan implements provider.Provider.
+func (h *handlers) Plan(req *provider.PlanRequest) (*provider.Proposal, error) {
+	out := &provider.Proposal{Actions: []document.Action{}}
+	places := map[string]string{}
+	for _, id := range slices.Sorted(maps.Keys(req.Entries)) {
+		t, s, err := observed(req, id)
+		if err != nil {
+			return nil, err
+		}
+		if other := places[t.where()]; other != "" && !t.Absent {
+			return nil, fault.Inputf("%s: %s also delivers to %s", id, other, t.where()).Next("give each environment its own target.rootPath, or its own directory")
+		} else if !t.Absent {
+			places[t.where()] = id
+		}
+		action, warnings, err := decide(t, s)
+		if err != nil {
+			return nil, err
+		}
+		if out.Warnings = append(out.Warnings, warnings...); action != nil {
+			action.Resource, action.Expect = id, req.Resources[id].Version
+			action.Locks = []document.Lock{{Name: "delivery:" + t.root(), Limit: 1}}
+			out.Actions = append(out.Actions, *action)
+		}
+	}
+	return out, nil
+}
+
+// Verify implements provider.Provider.
+func (h *handlers) Verify(_ context.Context, req *provider.PlanRequest) (map[string]document.Finding, error) {
+	findings := map[string]document.Finding{}
+	for id := range req.Entries {
+		t, s, err := observed(req, id)
+		if err != nil {
+			return nil, err
+		}
+		switch action, _, err := decide(t, s); {
+		case err != nil:
+			findings[id] = document.Finding{Status: document.Drifted, Detail: strings.TrimPrefix(err.Error(), id+": ")}
+		case action == nil:
+			findings[id] = document.Finding{Status: document.OK}
+		case action.Operation == document.Create:
+			findings[id] = document.Finding{Status: document.Missing, Detail: "nothing is delivered to " + t.where()}
+		default:
+			var fields []string
+			for _, change := range action.Changes {
+				fields = append(fields, change.Field)
+			}
+			findings[id] = document.Finding{Status: document.Drifted, Detail: "a plan would have: " + some(fields)}
+		}
+	}
+	return findings, nil
+}
+
+// decide gives the action that converges a delivery, or nil.
+func decide(t *target, s *state) (*document.Action, []string, error) {
+	owned := s.ownedBy(t)
+	switch {
+	case (t.Absent || t.Release) && !owned:
+		return nil, nil, nil
+	case t.Release:
+		return &document.Action{
+			Operation: document.Release, Risk: document.Reversible, Summary: "drop the mark from " + t.where() + " and leave the files",
+			Changes: []document.Change{{Field: "owner", Old: t.deployment}},
+		}, nil, nil
+	case t.Absent && (t.Protect || s.Record.Protect):
+		return nil, nil, fault.Refusef(fault.Protected, "%s: is protected, and cannot be removed", t.id).
+			Next("first apply a plan in which the entry is present without protect")
+	case t.Absent:
+		r := review(s, nil)
+		return &document.Action{Operation: document.Remove, Risk: r.risk, Changes: r.changes, Summary: "empty " + t.where() + ": " + r.tally()}, nil, nil
+	}
+	if err := claim(t, s); err != nil {
+		return nil, nil, err
+	}
+	r := review(s, t.Files)
+	action := &document.Action{Operation: document.Update, Risk: r.risk, Bytes: r.bytes, Summary: "deliver to " + t.where() + ": " + r.tally()}
+	was := record{Entry: t.id}
+	if owned {
+		was = *s.Record
+	} else if len(s.Files) == 0 {
+		action.Operation = document.Create
+	}
+	note := func(differs bool, field, old, next string) {
+		if differs {
+			action.Changes = append(action.Changes, document.Change{Field: field, Old: old, New: next})
+		}
+	}
+	note(!owned, "owner", "", t.deployment)
+	note(was.Entry != t.id, "id", was.Entry, t.id)
+	note(was.Protect != t.Protect, "protect", strconv.FormatBool(was.Protect), strconv.FormatBool(t.Protect))
+	note(was.Pending, "interrupted", was.Plan, "")
+	if action.Changes = append(action.Changes, r.changes...); len(action.Changes) == 0 {
+		// Files edited by hand to just what is wanted, or deleted, leave only the record behind.
+		note(!maps.Equal(was.Files, digests(t.Files)), "record", "out of date", "current")
+	}
+	if len(action.Changes) == 0 {
+		return nil, nil, nil
+	}
+	for i, warning := range r.warnings {
+		r.warnings[i] = t.id + ": " + warning
+	}
+	return action, r.warnings, nil
+}
+
+// claim refuses to write over what is not this entry's.
+func claim(t *target, s *state) error {
+	if r := s.Record; r != nil && r.Deployment != t.deployment {
+		return fault.Refusef(fault.NotOwned, "%s: %s belongs to the deployment %s", t.id, t.where(), r.Deployment).
+			Next("release it there first, and then adopt it here")
+	} else if r != nil && !s.ownedBy(t) {
+		return fault.Refusef(fault.NotOwned, "%s: %s belongs to %s", t.id, t.where(), r.Entry).
+			Next("if the environment was renamed, set delivery.movedFrom to %q", r.Entry)
+	}
+	if blocked := slices.DeleteFunc(slices.Clone(s.Blocked), func(name string) bool { _, ok := t.Files[name]; return !ok }); len(blocked) > 0 {
+		return fault.Refusef(fault.NotOwned, "%s: in %s, a link, a directory or another file is in the way of %s", t.id, t.where(), some(blocked)).
+			Next("move it out of the way")
+	}
+	var foreign []string
+	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
+		if s.Record == nil {
+			foreign = append(foreign, name)
+		} else if _, ours := s.Record.Files[name]; !ours && document.Kind(t.id) != ociKind { // a tag is owned as a whole
+			foreign = append(foreign, name)
+		}
+	}
+	if len(foreign) > 0 && !t.Adopt {
+		return fault.Refusef(fault.NotOwned, "%s: %s already has %s, which nxd did not write", t.id, t.where(), some(foreign)).
+			Next("set delivery.adopt to take that over, or deliver elsewhere")
+	}
+	return nil
+}
+
+func some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

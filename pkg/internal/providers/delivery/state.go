@@ -1,0 +1,179 @@
+package delivery
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/kubernetes/manifest"
+)
+
+const (
+	recordFormat = "nxd.delivery/v1"
+	keptPlans    = 8
+	// concealed starts the text that stands in for a file that cannot be shown.
+	concealed = "# The content is not shown: "
+)
+
+// record is the ownership mark, kept beside the files.
+type record struct {
+	Format     string `json:"format"`
+	Deployment string `json:"deployment"`
+	Entry      string `json:"entry"`
+	// Generation makes each state differ from every earlier one, so no plan can be replayed.
+	Generation int      `json:"generation"`
+	Plan       string   `json:"plan"`
+	Earlier    []string `json:"earlier,omitempty"`
+	Protect    bool     `json:"protect,omitempty"`
+	// Pending says that Plan began and has not finished. Files then holds the
+	// digests from before it, with "" for a file that was not there.
+	Pending bool              `json:"pending,omitempty"`
+	Files   map[string]string `json:"files"`
+}
+
+func (r *record) encode() []byte {
+	text, _ := json.MarshalIndent(r, "", "  ") // only strings and numbers
+	return append(text, '\n')
+}
+
+func (r *record) successor(t *target, plan string) *record {
+	next := &record{Format: recordFormat, Deployment: t.deployment, Entry: t.id, Generation: 1, Plan: plan, Protect: t.Protect}
+	if r != nil && r.Plan == plan {
+		next.Generation, next.Earlier = r.Generation, r.Earlier
+	} else if r != nil {
+		next.Generation = r.Generation + 1
+		next.Earlier = append([]string{r.Plan}, r.Earlier[:min(len(r.Earlier), keptPlans-1)]...)
+	}
+	return next
+}
+
+func decodeRecord(text []byte) (*record, error) {
+	if len(text) == 0 {
+		return nil, nil
+	}
+	r := new(record)
+	err := json.Unmarshal(text, r)
+	if err == nil && r.Format != recordFormat {
+		return nil, fault.Inputf("%s has the format %q", manifest.RecordName, r.Format).Next("use the nxd that wrote it, or a newer one")
+	}
+	for name := range r.Files {
+		if err == nil {
+			err = manifest.CheckName(name, nil)
+		}
+	}
+	if err != nil {
+		return nil, fault.Inputf("%s is damaged: %v", manifest.RecordName, err).Next("restore it, or delete it and set adopt")
+	}
+	return r, nil
+}
+
+// state is what was observed: the files that are owned, or that are in the way.
+type state struct {
+	Record  *record           `json:"record,omitempty"`
+	Files   map[string]string `json:"files,omitempty"`
+	Blocked []string          `json:"blocked,omitempty"`
+}
+
+func readState(ctx context.Context, p place, t *target) (*state, error) {
+	s := new(state)
+	found, err := p.read(ctx, func(text []byte) (names []string, err error) {
+		if s.Record, err = decodeRecord(text); s.ownedBy(t) {
+			names = slices.Collect(maps.Keys(s.Record.Files))
+		}
+		if !t.Absent && !t.Release {
+			names = slices.AppendSeq(names, maps.Keys(t.Files))
+		}
+		slices.Sort(names)
+		return slices.Compact(names), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.Files, s.Blocked = found.files, found.blocked
+	for name, text := range s.Files {
+		if text != t.Files[name] && (s.Record == nil || s.Record.Files[name] != digest(text)) {
+			s.Files[name] = showable(text)
+		}
+	}
+	return s, nil
+}
+
+// showable keeps what someone else wrote out of documents, if it may be a secret.
+func showable(text string) string {
+	if !utf8.ValidString(text) {
+		return concealed + "it is not text (" + digest(text) + ").\n"
+	}
+	if !strings.Contains(text, "Secret") {
+		return text
+	}
+	objects, err := manifest.Read(text)
+	if err == nil && !slices.ContainsFunc(objects, manifest.Object.PlainSecret) {
+		return text
+	}
+	outline := fmt.Sprintf("%sits %d bytes may hold a secret.\n", concealed, len(text))
+	for _, o := range objects {
+		id := o.ID()
+		outline += "---\n" + manifest.Object{
+			"apiVersion": o.Text("apiVersion"), "kind": id.Kind, "metadata": map[string]any{"name": id.Name, "namespace": id.Namespace},
+		}.YAML()
+	}
+	return outline
+}
+
+func digest(text string) string { return fmt.Sprintf("sha256-%x", sha256.Sum256([]byte(text))) }
+
+func digests(files map[string]string) map[string]string {
+	out := make(map[string]string, len(files))
+	for name, text := range files {
+		out[name] = digest(text)
+	}
+	return out
+}
+
+// version is empty when nothing is there.
+func (s *state) version() string {
+	if s.Record == nil && len(s.Files)+len(s.Blocked) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(s) // only strings and numbers
+	return digest(string(text))
+}
+
+func (s *state) ownedBy(t *target) bool {
+	return s.Record != nil && s.Record.Deployment == t.deployment && (s.Record.Entry == t.id || s.Record.Entry == t.MovedFrom && t.MovedFrom != "")
+}
+
+// interrupted reports whether this plan began, and each file is still either as
+// it found it or as it would leave it.
+func (s *state) interrupted(t *target, plan string) bool {
+	if !s.ownedBy(t) || s.Record.Plan != plan || !s.Record.Pending {
+		return false
+	}
+	for name, text := range s.Files {
+		if wanted, ok := t.Files[name]; digest(text) != s.Record.Files[name] && (!ok || text != wanted) {
+			return false
+		}
+	}
+	return true
+}
+
+// differences gives, sorted, the names to write and to remove.
+func (s *state) differences(wanted map[string]string) (write, remove []string) {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if text, ok := s.Files[name]; !ok || text != wanted[name] {
+			write = append(write, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
+		if _, ok := wanted[name]; !ok {
+			remove = append(remove, name)
+		}
+	}
+	return write, remove
+}
