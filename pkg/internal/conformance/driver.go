@@ -26,9 +26,13 @@ import (
 // Driver calls one provider as the commands would, one action at a time. On
 // every call it checks what the port promises: Plan is pure, only Apply writes,
 // and no secret reaches a document. Providers use it for their own tests too.
+// It is not for concurrent use.
 type Driver struct {
 	System
 	t testing.TB
+	// Sealing is most of a call's cost, so it is done once for each text.
+	sealed map[string]*document.Deployment
+	graphs map[*document.Deployment]*seal.Graph
 }
 
 // NewDriver needs only the system's Provider and New.
@@ -41,7 +45,7 @@ func NewDriver(t testing.TB, s System) *Driver {
 		s.Session = func() *session.Session { return &session.Session{State: state} }
 	}
 	s.Name = cmp.Or(s.Name, "conformance")
-	return &Driver{System: s, t: t}
+	return &Driver{System: s, t: t, sealed: map[string]*document.Deployment{}, graphs: map[*document.Deployment]*seal.Graph{}}
 }
 
 // Plan is a proposal with its actions in an order that they can run in.
@@ -72,15 +76,43 @@ type command struct {
 	session *session.Session
 }
 
-func (d *Driver) seal(entries string) (*document.Deployment, error) {
+func (d *Driver) seal(entries string) (deployment *document.Deployment, err error) {
+	if known := d.sealed[d.Name+entries]; known != nil && d.secretsUnchanged(known) {
+		return known, nil
+	}
 	spec := &document.Spec{Format: document.SpecFormat, Name: d.Name}
 	if err := json.Unmarshal([]byte(entries), &spec.Entries); err != nil {
 		d.t.Fatalf("entries: %v\n%s", err, entries)
 	}
 	if d.Seal != nil {
-		return d.Seal(spec)
+		deployment, err = d.Seal(spec)
+	} else {
+		deployment, err = seal.Deployment(spec, d.Fingerprint)
 	}
-	return seal.Deployment(spec, d.Fingerprint)
+	if err == nil {
+		d.sealed[d.Name+entries] = deployment
+	}
+	return deployment, err
+}
+
+func (d *Driver) secretsUnchanged(deployment *document.Deployment) bool {
+	for _, facts := range d.graph(deployment).Facts {
+		for _, ref := range facts.Secrets {
+			if now, _ := d.Fingerprint(ref); now != ref.Fingerprint {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (d *Driver) graph(deployment *document.Deployment) *seal.Graph {
+	if d.graphs[deployment] == nil {
+		graph, err := seal.Check("deployment", deployment)
+		d.must(err)
+		d.graphs[deployment] = graph
+	}
+	return d.graphs[deployment]
 }
 
 // Fingerprint gives the fingerprint of a secret in System.Secrets, for a System.Seal.
@@ -93,8 +125,7 @@ func (d *Driver) Fingerprint(ref document.Secret) (string, error) {
 }
 
 func (d *Driver) start(deployment *document.Deployment, intent document.Intent) *command {
-	graph, err := seal.Check("deployment", deployment)
-	d.must(err)
+	graph := d.graph(deployment)
 	c := &command{graph: graph, session: d.Session()}
 	c.session.Secrets = d.Secrets
 	c.Provider = d.New(c.session)
@@ -102,7 +133,7 @@ func (d *Driver) start(deployment *document.Deployment, intent document.Intent) 
 	maps.Copy(c.Outputs, d.Outputs)
 	for id, entry := range deployment.Entries {
 		if graph.Facts[id].Kind.Provider == d.Provider {
-			entry.Absent = intent.Destroy || seal.Leaving(deployment.Entries, id)
+			entry.Absent = !entry.Release && (intent.Destroy || seal.Leaving(deployment.Entries, id))
 			c.Entries[id] = entry
 		}
 	}

@@ -1,12 +1,14 @@
 package resource
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/seal"
 	"nxd/pkg/provider"
 )
 
@@ -19,7 +21,7 @@ func (h *handlers[C]) locate(subject *provider.Subject, a document.Action) (AnyK
 	return k, newRef(subject, a.Resource, p.Endpoint), nil
 }
 
-// Prepare checks that created secrets can be saved, and runs the kinds' own checks.
+// Prepare checks that secrets can be read and created ones saved, and runs the kinds' own checks.
 func (h *handlers[C]) Prepare(ctx context.Context, req *provider.PrepareRequest) error {
 	env := Env{&req.Subject, h.session}
 	for _, a := range req.Actions {
@@ -27,9 +29,32 @@ func (h *handlers[C]) Prepare(ctx context.Context, req *provider.PrepareRequest)
 		if err != nil {
 			return err
 		}
+		if err := readable(ctx, env, a); err != nil {
+			return fmt.Errorf("%s: %w", a.Resource, err)
+		}
 		connect := func() (C, error) { return h.connect(ctx, env, ref.EndpointID) }
 		if err := k.prepare(ctx, env, connect, ref, a); err != nil {
 			return fmt.Errorf("%s: %w", a.Resource, err)
+		}
+	}
+	return nil
+}
+
+// readable decrypts the secrets in files that an action may need.
+func readable(ctx context.Context, env Env, a document.Action) error {
+	if a.Operation == document.Remove || a.Operation == document.Release || !bytes.Contains(env.Entries[a.Resource].Fields, []byte(`"fingerprint"`)) {
+		return nil
+	}
+	facts, err := seal.Describe(env.Deployment, a.Resource)
+	if err != nil {
+		return err
+	}
+	for _, ref := range facts.Secrets {
+		if ref.From != "" {
+			continue
+		}
+		if _, err := env.Secret(ctx, ref); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -227,7 +227,11 @@ func TestCreatedSecrets(t *testing.T) {
 func TestChangedPassword(t *testing.T) {
 	w, d := newCloud(t)
 	d.Converge(entries("toy-pool:p", password), converge)
+	before, plan := w.snapshot(), d.MustPlan(entries("toy-pool:a", "", "toy-pool:b", password+`, "dependsOn": ["toy-pool:a"]`), converge)
 	w.secrets.Set("s.yaml", "password", "second-password")
+	if _, err := d.Apply(t.Context(), plan); !fault.Is(err, fault.SecretMismatch) || w.snapshot() != before {
+		t.Fatalf("a secret that cannot be read must stop the run before any change: %v", err)
+	}
 	expect(t, d.Converge(entries("toy-pool:p", password), converge), "toy-pool:p/update:identity-critical")
 	if w.things["toy-pool:p"].Secret != "second-password" {
 		t.Fatal("the password was not written")
