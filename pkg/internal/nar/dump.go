@@ -7,12 +7,16 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sort"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-const bufferSize = 128 << 10
+const bufferSize = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Dump writes the archive of the file, link or directory at path.
 func Dump(w io.Writer, path string) error {
@@ -21,8 +25,9 @@ func Dump(w io.Writer, path string) error {
 		return err
 	}
 	defer view.Close()
-	size := min(view.Size(), 2*bufferSize)
-	_, err = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(view, 0, view.Size()), make([]byte, size))
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	_, err = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(view, 0, view.Size()), buffer[:])
 	return err
 }
 
@@ -37,72 +42,85 @@ type View struct {
 	segments []segment
 	size     int64
 	// syntax collects the archive's own bytes until the next file's content.
-	syntax  []byte
-	current *os.File
+	syntax []byte
+	// current is the segment whose file and directory are open.
+	current   *segment
+	file, dir *os.File
 }
 
 // segment is either bytes of the archive's syntax, or a file's content.
 type segment struct {
 	end    int64
 	syntax []byte
-	file   string
+	// dir ends in a slash, or is empty for the root.
+	dir, name string
 }
 
 // Open lists the files at path, and reads none yet.
 func Open(path string) (*View, error) {
 	v := &View{}
 	v.words(magic)
-	if err := v.add(path); err != nil {
+	if err := v.add(unix.AT_FDCWD, "", path); err != nil {
 		return nil, err
 	}
 	v.flush()
 	return v, nil
 }
 
-func (v *View) add(path string) error {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return err
+// add lists the node called name in an open directory. Names relative to one
+// cost the kernel far less than whole paths.
+func (v *View) add(in int, dir, name string) error {
+	var stat unix.Stat_t
+	if err := retry(func() error { return unix.Fstatat(in, name, &stat, unix.AT_SYMLINK_NOFOLLOW) }); err != nil {
+		return &fs.PathError{Op: "stat", Path: dir + name, Err: err}
 	}
+	var err error
 	v.words("(", "type")
-	switch info.Mode().Type() {
-	case 0:
-		v.addFile(path, info)
-	case fs.ModeSymlink:
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		v.addFile(segment{dir: dir, name: name}, &stat)
+	case unix.S_IFLNK:
 		var target string
-		target, err = os.Readlink(path)
+		target, err = os.Readlink(dir + name)
 		v.words("symlink", "target", target)
-	case fs.ModeDir:
-		err = v.addDirectory(path)
+	case unix.S_IFDIR:
+		err = v.addDirectory(dir + name + "/")
 	default:
-		err = fmt.Errorf("%s is not a file, a link or a directory", path)
+		err = fmt.Errorf("%s is not a file, a link or a directory", dir+name)
 	}
 	v.words(")")
 	return err
 }
 
-func (v *View) addFile(path string, info fs.FileInfo) {
+func (v *View) addFile(file segment, stat *unix.Stat_t) {
 	v.words("regular")
-	if info.Mode()&0o100 != 0 {
+	if stat.Mode&0o100 != 0 {
 		v.words("executable", "")
 	}
 	v.words("contents")
-	v.syntax = binary.LittleEndian.AppendUint64(v.syntax, uint64(info.Size()))
+	v.syntax = binary.LittleEndian.AppendUint64(v.syntax, uint64(stat.Size))
 	v.flush()
-	v.size += info.Size()
-	v.segments = append(v.segments, segment{end: v.size, file: path})
-	v.syntax = make([]byte, -info.Size()&7, 256)
+	v.size += stat.Size
+	file.end = v.size
+	v.segments = append(v.segments, file)
+	v.syntax = make([]byte, -stat.Size&7, 256)
 }
 
-func (v *View) addDirectory(path string) error {
-	entries, err := os.ReadDir(path)
+func (v *View) addDirectory(dir string) error {
+	f, err := open(unix.AT_FDCWD, "", dir, unix.O_RDONLY)
 	if err != nil {
 		return err
 	}
+	defer func() { _ = f.Close() }()
+	names, err := f.Readdirnames(0)
+	if err != nil {
+		return err
+	}
+	slices.Sort(names)
 	v.words("directory")
-	for _, entry := range entries {
-		v.words("entry", "(", "name", entry.Name(), "node")
-		if err := v.add(path + "/" + entry.Name()); err != nil {
+	for _, name := range names {
+		v.words("entry", "(", "name", name, "node")
+		if err := v.add(int(f.Fd()), dir, name); err != nil {
 			return err
 		}
 		v.words(")")
@@ -142,9 +160,9 @@ func (v *View) ReadAt(p []byte, offset int64) (int, error) {
 			within -= v.segments[i-1].end
 		}
 		part := p[done:][:min(int64(len(p)-done), s.end-offset)]
-		if s.file == "" {
+		if s.name == "" {
 			copy(part, s.syntax[within:])
-		} else if err := v.readFile(part, s.file, within); err != nil {
+		} else if err := v.readFile(part, s, within); err != nil {
 			return done, err
 		}
 		done += len(part)
@@ -153,23 +171,38 @@ func (v *View) ReadAt(p []byte, offset int64) (int, error) {
 	return done, nil
 }
 
-func (v *View) readFile(p []byte, path string, offset int64) (err error) {
-	if v.current == nil || v.current.Name() != path {
-		v.Close()
-		if v.current, err = open(path, unix.O_RDONLY); err != nil {
+func (v *View) readFile(p []byte, file *segment, offset int64) (err error) {
+	if v.current != file {
+		if err := v.openFile(file); err != nil {
+			v.Close()
 			return err
 		}
 	}
-	if _, err = v.current.ReadAt(p, offset); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s shrank while it was read", path)
+	if _, err = v.file.ReadAt(p, offset); errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s shrank while it was read", v.file.Name())
 	}
+	return err
+}
+
+func (v *View) openFile(file *segment) (err error) {
+	in := unix.AT_FDCWD
+	if file.dir != "" {
+		if v.current == nil || v.current.dir != file.dir {
+			v.Close()
+			if v.dir, err = open(in, "", file.dir, unix.O_RDONLY); err != nil {
+				return err
+			}
+		}
+		in = int(v.dir.Fd())
+	}
+	_ = v.file.Close()
+	v.current = file
+	v.file, err = open(in, file.dir, file.name, unix.O_RDONLY)
 	return err
 }
 
 // Close releases the file that was read last.
 func (v *View) Close() {
-	if v.current != nil {
-		_ = v.current.Close()
-		v.current = nil
-	}
+	_, _ = v.file.Close(), v.dir.Close()
+	v.current, v.file, v.dir = nil, nil, nil
 }

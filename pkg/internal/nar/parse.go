@@ -31,15 +31,20 @@ type sink interface {
 }
 
 // Copy passes one archive from r to w, and reads nothing beyond its end.
-func Copy(w io.Writer, r io.Reader) error { return parse(io.TeeReader(r, w), discard{}) }
+func Copy(w io.Writer, r io.Reader) error {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	return parse(io.TeeReader(r, w), discard(buffer[:]))
+}
 
-type discard struct{}
+// discard is a sink that reads files into itself and forgets them.
+type discard []byte
 
 func (discard) symlink(string, string) error { return nil }
 func (discard) enter(string) error           { return nil }
 func (discard) leave(string) error           { return nil }
-func (discard) file(_ string, _ bool, content io.Reader) error {
-	_, err := io.Copy(io.Discard, content)
+func (d discard) file(_ string, _ bool, content io.Reader) error {
+	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, content, d)
 	return err
 }
 

@@ -17,8 +17,10 @@ import (
 // new names in directories that it made, so nothing lands outside dest. After
 // an error, the caller removes dest.
 func Restore(dest string, r io.Reader) error {
-	buffered := bufio.NewReaderSize(r, bufferSize)
-	if err := parse(buffered, &restorer{dest: dest, buffer: make([]byte, bufferSize)}); err != nil {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	buffered := bufio.NewReaderSize(r, 32<<10)
+	if err := parse(buffered, &restorer{dest: dest, buffer: buffer[:]}); err != nil {
 		return err
 	}
 	switch _, err := buffered.ReadByte(); err {
@@ -49,7 +51,7 @@ type restorer struct {
 }
 
 func (s *restorer) file(name string, executable bool, content io.Reader) error {
-	f, err := open(s.dest+name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	f, err := open(unix.AT_FDCWD, "", s.dest+name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
@@ -82,14 +84,22 @@ func (s *restorer) stamp(name string) error {
 
 // open never follows a link, and spares the system calls that os.OpenFile
 // spends on offering each file to the poller.
-func open(path string, flags int) (*os.File, error) {
+func open(in int, dir, name string, flags int) (*os.File, error) {
+	var fd int
+	err := retry(func() (err error) {
+		fd, err = unix.Openat(in, name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+		return err
+	})
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: dir + name, Err: err}
+	}
+	return os.NewFile(uintptr(fd), dir+name), nil
+}
+
+func retry(call func() error) error {
 	for {
-		fd, err := unix.Open(path, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
-		if err == nil {
-			return os.NewFile(uintptr(fd), path), nil
-		}
-		if err != unix.EINTR {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		if err := call(); err != unix.EINTR {
+			return err
 		}
 	}
 }

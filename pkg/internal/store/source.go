@@ -194,7 +194,7 @@ func (s *Source) find(ctx context.Context, info storepath.Info, caches []string)
 // checked passes on what dump writes, and fails unless that has the path's hash.
 func checked(info storepath.Info, w io.Writer, dump func(io.Writer) error) error {
 	hash := nar.NewHasher()
-	if err := dump(io.MultiWriter(hash, w)); err != nil {
+	if err := sideBySide(dump, info.NarSize, hash, w); err != nil {
 		return err
 	}
 	if hash.Sum() != info.NarHash {

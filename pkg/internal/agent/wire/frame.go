@@ -65,6 +65,9 @@ func (k kind) limit() uint32 {
 	return maxData
 }
 
+// dataBuffers spares a large transfer the garbage collector. Stream.Read returns them.
+var dataBuffers = sync.Pool{New: func() any { return new([maxData]byte) }}
+
 // readFrame gives io.EOF only between frames.
 func readFrame(r io.Reader) (frame, error) {
 	var header [headerSize]byte
@@ -80,10 +83,14 @@ func readFrame(r io.Reader) (frame, error) {
 		return f, fmt.Errorf("frame of %d bytes is over the limit of %d", size, f.kind.limit())
 	}
 	var err error
-	if size <= maxData {
+	switch {
+	case f.kind == kindData && size > maxData/2:
+		f.payload = dataBuffers.Get().(*[maxData]byte)[:size]
+		_, err = io.ReadFull(r, f.payload)
+	case size <= maxData:
 		f.payload = make([]byte, size)
 		_, err = io.ReadFull(r, f.payload)
-	} else {
+	default:
 		// Memory follows the bytes that arrive, not the length that was claimed.
 		var large bytes.Buffer
 		_, err = io.CopyN(&large, r, int64(size))

@@ -15,6 +15,7 @@ type Stream struct {
 	mu       sync.Mutex
 	changed  *sync.Cond
 	chunks   [][]byte
+	taken    int // the part of the first chunk that was read
 	unpaid   int // received and not yet credited back
 	consumed int // the part of unpaid that was read
 	credit   int // what may still be sent
@@ -37,9 +38,13 @@ func (s *Stream) Read(p []byte) (int, error) {
 		defer s.mu.Unlock()
 		return 0, s.readErr
 	}
-	n := copy(p, s.chunks[0])
-	if s.chunks[0] = s.chunks[0][n:]; len(s.chunks[0]) == 0 {
-		s.chunks[0] = nil
+	chunk := s.chunks[0]
+	n := copy(p, chunk[s.taken:])
+	if s.taken += n; s.taken == len(chunk) {
+		if cap(chunk) == maxData {
+			dataBuffers.Put((*[maxData]byte)(chunk[:maxData]))
+		}
+		s.chunks[0], s.taken = nil, 0
 		s.chunks = s.chunks[1:]
 	}
 	s.consumed += n

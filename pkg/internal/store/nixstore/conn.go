@@ -58,7 +58,7 @@ func dial(cmd *exec.Cmd) (*conn, error) {
 	if pipe, ok := stdin.(*os.File); ok {
 		widen(pipe)
 	}
-	c.stdin, c.w, c.r = stdin, bufio.NewWriterSize(stdin, 64<<10), bufio.NewReaderSize(stdout, 64<<10)
+	c.stdin, c.w, c.r = stdin, bufio.NewWriterSize(stdin, 128<<10), bufio.NewReaderSize(stdout, 64<<10)
 	c.send(clientMagic, version)
 	if magic, theirs := c.number(), c.number(); c.err == nil && (magic != serverMagic || theirs < version) {
 		c.err = errors.New("nix-store --serve speaks an unknown protocol")

@@ -111,43 +111,54 @@ func Read(r io.Reader, use func(io.Reader) error) error {
 type reader struct {
 	r             io.Reader
 	plain, packed []byte
-	unread        []byte
-	err           error
+	// unread is what is left of a compressed block. raw counts what is left in r of another kind.
+	unread []byte
+	raw    int
+	err    error
 }
 
-func (r *reader) Read(p []byte) (int, error) {
-	for len(r.unread) == 0 && r.err == nil {
-		r.unread, r.err = r.next()
+func (r *reader) Read(p []byte) (n int, err error) {
+	for len(r.unread)+r.raw == 0 && r.err == nil {
+		r.err = r.next()
 	}
-	if r.err != nil {
+	switch {
+	case r.err != nil:
 		return 0, r.err
+	case r.raw > 0:
+		n = min(len(p), r.raw)
+		if r.err = readFull(r.r, p[:n]); r.err != nil {
+			return 0, r.err
+		}
+		r.raw -= n
+	default:
+		n = copy(p, r.unread)
+		r.unread = r.unread[n:]
 	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
 	return n, nil
 }
 
-func (r *reader) next() ([]byte, error) {
+func (r *reader) next() (err error) {
 	if err := readFull(r.r, r.packed[:4]); err != nil {
-		return nil, err
+		return err
 	}
 	header := binary.LittleEndian.Uint32(r.packed)
 	size := header &^ compressed
-	if header == 0 {
-		return nil, io.EOF
+	switch {
+	case header == 0:
+		return io.EOF
+	case size == 0 || size > blockSize:
+		return fmt.Errorf("%w: a block of %d bytes", ErrDamaged, size)
+	case header&compressed == 0:
+		r.raw = int(size)
+		return nil
 	}
-	if size == 0 || size > blockSize {
-		return nil, fmt.Errorf("%w: a block of %d bytes", ErrDamaged, size)
+	if err := readFull(r.r, r.packed[:size]); err != nil {
+		return err
 	}
-	block := r.packed[:size]
-	if err := readFull(r.r, block); err != nil || header&compressed == 0 {
-		return block, err
+	if r.unread, err = decoder().DecodeAll(r.packed[:size], r.plain[:0]); err != nil {
+		return fmt.Errorf("%w: %v", ErrDamaged, err)
 	}
-	block, err := decoder().DecodeAll(block, r.plain[:0])
-	if err != nil {
-		return nil, fmt.Errorf("%w: %v", ErrDamaged, err)
-	}
-	return block, nil
+	return nil
 }
 
 func readFull(r io.Reader, p []byte) error {
