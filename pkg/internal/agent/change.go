@@ -62,7 +62,9 @@ func (a *agent) recordFirstPolicy() error {
 // secrets, sealed. previous is the mark that it replaces, or nil.
 func (w *work) complete(ctx context.Context, previous *record.Mark) (err error) {
 	mark := w.Mark
-	if mark.Paths, err = w.store.Held(ctx, w.Closure); err != nil {
+	if w.Step == api.Check && previous != nil {
+		mark.Paths = previous.Paths
+	} else if mark.Paths, err = w.store.Held(ctx, w.Closure); err != nil {
 		return err
 	}
 	sealed, err := w.vault.Seal(w.Values)

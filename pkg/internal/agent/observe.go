@@ -123,11 +123,7 @@ func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.St
 			found.Data = a.services.DataDir(r.ID)
 		}
 		if r.Current != nil && isJob(r.Current) {
-			// Repairing a job runs it again, which only its own failure calls for.
-			if status.State == supervisor.Failed {
-				found.Drift = status.Drift
-			}
-			return found, nil
+			return found, nil // its record says that it succeeded, and a repair would run it again
 		}
 		if r.Current != nil {
 			found.Drift = status.Drift

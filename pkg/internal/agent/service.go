@@ -38,14 +38,39 @@ func (w *work) changeService(ctx context.Context) error {
 
 // noteService records a new entry for a service that stays as it is.
 func (w *work) noteService(ctx context.Context) error {
-	if err := w.complete(ctx, w.record.Current); err != nil {
+	if err := w.complete(ctx, w.predecessor()); err != nil {
 		return err
 	}
 	for _, mark := range w.record.Marks() {
 		w.Mark.Revision = mark.Revision
 	}
+	var err error
 	if w.Step == api.Check {
-		if err := w.services.Check(ctx, w.ID); err != nil {
+		err = w.services.Check(ctx, w.ID)
+	} else if w.From != "" {
+		if err = w.begin(); err == nil {
+			err = w.takeOverData(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return w.commitService()
+}
+
+// predecessor gives the mark that the new one follows, under whichever name.
+func (w *work) predecessor() *record.Mark {
+	if w.From == "" {
+		return w.record.Current
+	}
+	w.Mark.RenamedFrom = record.Name(w.From)
+	return w.from.Current
+}
+
+// commitService retires a renamed service's old record first: until the new one is finished, the same plan resumes.
+func (w *work) commitService() error {
+	if w.from.Live() {
+		if err := w.book.Commit(w.copyOf(w.From), nil, false, w.Keep); err != nil {
 			return err
 		}
 	}
@@ -53,10 +78,7 @@ func (w *work) noteService(ctx context.Context) error {
 }
 
 func (w *work) startService(ctx context.Context) error {
-	previous := w.record.Current
-	if w.From != "" {
-		previous, w.Mark.RenamedFrom = w.from.Current, record.Name(w.From)
-	}
+	previous := w.predecessor()
 	if err := w.complete(ctx, previous); err != nil {
 		return err
 	}
@@ -78,12 +100,7 @@ func (w *work) startService(ctx context.Context) error {
 	if err != nil {
 		return w.undoService(ctx, err, previous)
 	}
-	if w.from.Live() {
-		if err := w.book.Commit(w.copyOf(w.From), nil, false, w.Keep); err != nil {
-			return err
-		}
-	}
-	return w.commit()
+	return w.commitService()
 }
 
 // startedAlready reports whether an interrupted attempt got as far as starting this very version.

@@ -81,7 +81,7 @@ func contend(ctx context.Context, file *os.File, me Holder, waiting func(Holder)
 		switch {
 		case now.Holder != first.Holder:
 			first = now
-		case now.Run == me.Run && now.Machine != me.Machine:
+		case now.Machine != "" && now.Run == me.Run && now.Machine != me.Machine:
 			return fault.Inputf("it is the same host as %s", now.Machine).Next("correct the address of one, or give each its own stateDir")
 		case now.Beats > first.Beats && now.Run != me.Run:
 			return fault.Refusef(fault.Locked, "run %s (%s) is changing this deployment here", now.Run, now.Who).
@@ -108,8 +108,15 @@ func (l *Lock) Beat() {
 	defer l.mu.Unlock()
 	l.note.Beats++
 	text, _ := json.Marshal(l.note) // strings and a number always encode
-	_, _ = l.file.WriteAt(fmt.Appendf(nil, "%-*s", noteSize, text), 0)
+	l.write(text)
 }
 
-// Close releases the lock.
-func (l *Lock) Close() error { return l.file.Close() }
+// Close releases the lock. It blanks the note, so that a refused run leaves the host as it found it.
+func (l *Lock) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.write(nil)
+	return l.file.Close()
+}
+
+func (l *Lock) write(text []byte) { _, _ = l.file.WriteAt(fmt.Appendf(nil, "%-*s", noteSize, text), 0) }

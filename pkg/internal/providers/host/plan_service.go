@@ -66,6 +66,11 @@ func (pl *planner) service(id string, at *site, st *state) (*proposed, error) {
 		ripple(a, at, st, entry, spec.RunsOnce())
 		return a, nil
 	}
+	if a.From != "" && spec.RunsOnce() && old.Entry != nil && !old.Interrupted && len(a.Changes) == 0 {
+		a.Operation, a.Risk, a.Step = opMove, document.Reversible, api.Note
+		a.Summary = "rename from " + record.Name(a.From) + " with its data, without running it"
+		return a, nil
+	}
 	describeStart(a, &spec, st)
 	if st.InDoubt {
 		pl.resolveDoubt(a, id, entry)
@@ -146,7 +151,7 @@ func (pl *planner) predecessor(a *proposed, id string, at *site, st *state) (*st
 	if from == "" || st.Entry != nil {
 		return st, nil
 	}
-	if isMachine(from) || document.Kind(from) != "service" {
+	if document.Kind(from) != "service" {
 		return nil, fault.Inputf("movedFrom: %s is not a service", from).Next("write it like old:%s", strings.SplitN(id, ":", 2)[1])
 	}
 	if was := machineOf(from); was == at.entry.MovedFrom || was == at.state.RecordedAs {

@@ -1,0 +1,47 @@
+package lock
+
+import (
+	"path/filepath"
+	"testing"
+	"time"
+
+	"nxd/pkg/internal/fault"
+)
+
+func hold(t *testing.T) (string, *Lock) {
+	path := filepath.Join(t.TempDir(), "lock")
+	l, err := Acquire(t.Context(), path, Holder{Run: "first", Machine: "machine:a"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path, l
+}
+
+func TestLiveHolderRefusesOthers(t *testing.T) {
+	path, l := hold(t)
+	go func() {
+		for t.Context().Err() == nil {
+			l.Beat()
+			time.Sleep(5 * time.Millisecond)
+		}
+	}()
+	if _, err := Acquire(t.Context(), path, Holder{Run: "second", Machine: "machine:a"}, func(Holder) {}); !fault.Is(err, fault.Locked) {
+		t.Errorf("another run got %v", err)
+	}
+	if _, err := Acquire(t.Context(), path, Holder{Run: "first", Machine: "machine:b"}, func(Holder) {}); err == nil || fault.Of(err).Class != fault.Input {
+		t.Errorf("a second name for the same host got %v", err)
+	}
+}
+
+func TestHolderWithoutCoordinatorIsWaitedFor(t *testing.T) {
+	path, l := hold(t)
+	next, err := Acquire(t.Context(), path, Holder{Run: "second", Machine: "machine:a"}, func(holder Holder) {
+		if err := l.Close(); err != nil || holder.Run != "first" {
+			t.Errorf("waited for %+v: %v", holder, err)
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = next.Close()
+}
