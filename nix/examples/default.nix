@@ -8,6 +8,12 @@ let
       and `nix run .#deploy` asks and does it.
     '';
   };
+  kubernetes = path: description: template path description // {
+    welcomeText = ''
+      Point `inputs.nxd.url` in flake.nix at nxd, and set each environment's `target`.
+      Then `nxd-eval .#prod | nxd-plan` shows the objects that would be delivered.
+    '';
+  };
 in
 rec {
   default = single-host;
@@ -15,4 +21,7 @@ rec {
   fleet = template ./fleet "A proxy in front of web servers that are placed by tag";
   nixos-fleet = template ./nixos-fleet "NixOS machines that switch one at a time";
   two-networks = template ./two-networks "One daemon on two networks, one of them with its controller cut";
+  kubernetes-argocd = kubernetes ./kubernetes-argocd "Two environments for Argo CD, with a chart, a kustomization and a CRD";
+  kubernetes-flux = kubernetes ./kubernetes-flux "Applications for Flux, delivered by git and by OCI";
+  kubernetes-backend = kubernetes ./kubernetes-backend "A presentation backend of your own";
 }

@@ -18,6 +18,9 @@ let
     fleet = [ "machine:edge" "machine:web1" "machine:web2" "site:proxy@edge" "site:web@web1" "site:web@web2" ];
     nixos-fleet = [ "machine:app1" "machine:app2" "machine:gate" ];
     two-networks = [ "machine:alpha" "machine:beta" "office:controller@alpha" "office:peer@alpha" "office:peer@beta" "partner:peer@beta" ];
+    kubernetes-argocd = [ "kubernetes-directory:prod" "kubernetes-directory:staging" ];
+    kubernetes-flux = [ "kubernetes-git:prod" "kubernetes-oci:edge" ];
+    kubernetes-backend = [ "kubernetes-directory:prod" ];
   };
 in
 builtins.mapAttrs (name: template: let spec = specOf template; in same (builtins.attrNames spec.entries) ids.${name} // { inherit spec; })

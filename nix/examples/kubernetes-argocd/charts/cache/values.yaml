@@ -1,0 +1,2 @@
+image: images.example.org/cache:7
+memory: 64Mi

@@ -1,0 +1,4 @@
+resources:
+  - job.yaml
+images:
+  - {name: cleanup, newName: images.example.org/shop/cleanup, newTag: "1.2"}
