@@ -39,6 +39,7 @@ type monitor struct {
 	log      *boundedLog
 	children chan os.Signal
 	ended    string
+	reported bool
 }
 
 func launchMark(l *launch) string { return "nxd: launch " + l.Invocation + "\n" }
@@ -97,7 +98,7 @@ func (m *monitor) report(pid int) {
 	if err == nil {
 		err = os.Rename(path+".new", path)
 	}
-	if err != nil && pid != 0 && m.ended == "" {
+	if m.reported = m.reported || err == nil; !m.reported {
 		// The agent waits for the first report, so a full disk must end the start.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
 	}

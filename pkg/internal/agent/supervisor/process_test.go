@@ -214,6 +214,10 @@ func TestJobs(t *testing.T) {
 	if got := f.status(); got.State != Done || got.Drift != "" || f.data("runs") != "ran" {
 		t.Errorf("status %+v, runs %q", got, f.data("runs"))
 	}
+	checked := job(`: >lock`)
+	checked.Health = &hostspec.Health{Command: []string{"rm", "lock"}}
+	f.must(f.start(checked))
+	f.must(f.Probe(t.Context(), id)) // the check would fail now, and a plan would run the job again
 	wantError(t, f.start(job(`echo no such table; exit 2`)), "exited with status 2", "no such table")
 	if got := f.status(); got.State != Failed {
 		t.Errorf("status is %+v", got)

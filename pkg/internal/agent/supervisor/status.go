@@ -146,10 +146,10 @@ func (s *Supervisor) Check(ctx context.Context, id string) error {
 }
 
 // Probe checks a service's health once. It writes nothing. For a timer, it
-// reports a last run that failed.
+// reports a last run that failed. A finished job passes: only running it again could repair it.
 func (s *Supervisor) Probe(ctx context.Context, id string) error {
 	l, err := s.installed(id)
-	if err != nil {
+	if err != nil || l.isJob() {
 		return err
 	}
 	now, err := s.probe(ctx, l)
