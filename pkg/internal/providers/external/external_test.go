@@ -152,7 +152,7 @@ func TestExampleConforms(t *testing.T) {
 	write := func(text string) { must(t, os.WriteFile(file, []byte(text), 0o644)) }
 	write("# Printers\n192.0.2.9\tprinter  lp # upstairs\n")
 	entries := func(records string) string {
-		return fmt.Sprintf(`{"hosts:lan": {"file": %q}, %s}`, file, strings.ReplaceAll(records, "{", `{"provider": "hosts:lan", `))
+		return fmt.Sprintf(`{"hosts:lan": {"path": %q}, %s}`, file, strings.ReplaceAll(records, "{", `{"provider": "hosts:lan", `))
 	}
 
 	s := drive(t, "hosts").System
