@@ -1,5 +1,5 @@
 # Every command, the agents for Linux hosts, man pages and shell completion.
-# `commands` and `agents` hold a package for each, cut from this one build.
+# `parts` holds a package for each, cut from this one build.
 { buildGoModule
 , runCommand
 , stdenv
@@ -46,10 +46,7 @@ let
     # Go has stripped them, and strip cannot read the other platform's agent.
     dontStrip = true;
 
-    passthru = {
-      commands = each commands command;
-      agents = each (map (arch: "agent-linux-${arch}") agentArchitectures) agent;
-    };
+    passthru.parts = each commands command // each (map (arch: "agent-linux-${arch}") agentArchitectures) agent;
     meta.description = "Deployments in Nix, where what was reviewed is exactly what runs";
   };
 in
