@@ -26,7 +26,7 @@ func (d *Document) check() []shape.Problem {
 	if err != nil {
 		return []shape.Problem{{Text: err.Error()}}
 	}
-	return schema.Check(canon.Tree(d.canonical))
+	return schema.CheckText(d.canonical)
 }
 
 func (d *Document) recognise() (problem string) {

@@ -30,19 +30,23 @@ func (e *SyntaxError) Error() string { return e.Problem }
 
 // Form gives the canonical form of text, which must be exactly one JSON value.
 func Form(text []byte) ([]byte, error) {
-	out, end, err := Next(text, 0)
-	if err != nil {
+	p := parser{text: text, out: make([]byte, 0, len(text))}
+	if err := p.value(0); err != nil {
 		return nil, err
 	}
-	if end = SkipSpace(text, end); end < len(text) {
+	if end := SkipSpace(text, p.at); end < len(text) {
 		return nil, &SyntaxError{Offset: end, Problem: "more text follows the value"}
 	}
-	return out, nil
+	return p.out, nil
 }
 
 // Next gives the canonical form of the value at text[start:], and where it ends.
 func Next(text []byte, start int) (out []byte, end int, err error) {
-	p := parser{text: text, at: start, out: make([]byte, 0, min(len(text)-start, 1<<16))}
+	// The first value of a stream is usually most of it.
+	p := parser{text: text, at: start}
+	if start == 0 {
+		p.out = make([]byte, 0, len(text))
+	}
 	if err := p.value(0); err != nil {
 		return nil, 0, err
 	}
