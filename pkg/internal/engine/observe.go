@@ -56,14 +56,15 @@ func (e *Engine) observe(ctx context.Context, ids []string, applying *document.P
 
 // stages groups the providers so that each is read after those whose outputs it takes.
 func (e *Engine) stages(ids []string) []map[string]bool {
-	waits, seen := map[string]map[string]bool{}, make(map[string]bool, len(ids))
+	waits, seen := map[string]map[string]bool{}, make(map[[2]string]bool, len(ids))
 	for _, id := range ids {
 		name := e.Graph.Facts[id].Kind.Provider
 		if waits[name] == nil {
 			waits[name] = map[string]bool{}
 		}
-		for ; id != "" && !seen[id]; id = e.Parent(id) {
-			seen[id] = true
+		// Several providers may have entries on one machine, and each waits for its guest.
+		for ; id != "" && !seen[[2]string{name, id}]; id = e.Parent(id) {
+			seen[[2]string{name, id}] = true
 			for _, producer := range e.Producers(id) {
 				if facts := e.Graph.Facts[producer]; facts != nil && facts.Kind.Provider != name {
 					waits[name][facts.Kind.Provider] = true
