@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -86,6 +87,13 @@ func evaluateExamples(t *testing.T, page string) map[string]bool {
 		result, err := nixeval.Evaluate(t.Context(), module, nixeval.Options{})
 		if err != nil {
 			t.Fatal(err)
+		}
+		if lib := os.Getenv("NXD_TEST_NIXPKGS_LIB"); lib != "" {
+			other, err := nixeval.Evaluate(t.Context(), write("nixpkgs.nix", fmt.Sprintf(
+				`(import %s/nix/lib).evalConfiguration { modules = [ %s ]; lib = import %s/lib; }`, testenv.Root(), module, lib)), nixeval.Options{})
+			if err != nil || !reflect.DeepEqual(other.Spec, result.Spec) {
+				t.Errorf("%s gives something else on nixpkgs' lib: %v", filepath.Base(module), err)
+			}
 		}
 		d := &draft.Draft{Spec: result.Spec, Kinds: map[string]json.RawMessage{}}
 		if err := external.AddKinds(t.Context(), d); err != nil {

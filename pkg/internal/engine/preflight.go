@@ -114,7 +114,7 @@ func (r *Run) settleUnreachable(observed *document.Observation) ([]document.Acti
 			readable = append(readable, action)
 		case acting[guest] && e.unread(observed, guest) == "":
 			// It may be booting or gone by this plan's own doing. Its provider waits, and checks then.
-		case r.SkipUnreachable:
+		case r.SkipUnreachable, e.behindExternal(observed, hidden):
 			r.settled[action.ID] = document.Outcome{Status: document.Unexecuted, Error: why}
 		case r.Plan.Providers[action.Provider] != "":
 			r.settled[action.ID] = document.Outcome{Status: document.Failed, Error: why}
@@ -123,6 +123,15 @@ func (r *Run) settleUnreachable(observed *document.Observation) ([]document.Acti
 		}
 	}
 	return readable, OutOfReach(fatal, "nothing was changed; apply again when it is back, or apply the rest with --skip-unreachable")
+}
+
+// behindExternal reports whether id takes an output, directly or not, from an
+// external provider that could not be read. That provider must not stop the run.
+func (e *Engine) behindExternal(observed *document.Observation, id string) bool {
+	return slices.ContainsFunc(e.Producers(id), func(producer string) bool {
+		hidden := e.unread(observed, producer)
+		return hidden != "" && (e.Graph.Facts[producer].Kind.External || e.behindExternal(observed, hidden))
+	})
 }
 
 // unreadStray gives an unread endpoint that a stray, found nowhere else, may be behind.
