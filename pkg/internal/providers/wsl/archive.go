@@ -43,8 +43,8 @@ func restage(to io.Writer, archive io.Reader, files []stagedFile) error {
 
 	out := tar.NewWriter(packed)
 	add := func(header tar.Header, text []byte) {
-		header.Size, header.ModTime = int64(len(text)), time.Now()
-		_ = out.WriteHeader(&header) // Close reports the first error
+		header.Size, header.ModTime = int64(len(text)), time.Unix(1, 0) // never in the guest's future
+		_ = out.WriteHeader(&header)                                    // Close reports the first error
 		_, _ = out.Write(text)
 	}
 	for _, f := range files {

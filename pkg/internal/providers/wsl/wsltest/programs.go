@@ -169,7 +169,9 @@ func (m *Machine) enter(d *Distribution, argv []string) (status int, wrote bool)
 			d.FirstKey = strings.TrimSpace(d.read("etc/ssh/ssh_host_ed25519_key.pub"))
 		}
 		d.BootedWith = conf
-		wide("wsl: Eine localhost-Proxykonfiguration wurde erkannt, aber nicht in WSL gespiegelt.\n")
+		if len(argv) == 1 { // a scheduled task has no one to warn
+			wide("wsl: Eine localhost-Proxykonfiguration wurde erkannt, aber nicht in WSL gespiegelt.\n")
+		}
 	}
 	var stdout bytes.Buffer
 	cmd := &exec.Cmd{Path: argv[0], Args: argv, Dir: "/", Env: []string{}, Stdin: os.Stdin, Stdout: &stdout, Stderr: os.Stderr}
