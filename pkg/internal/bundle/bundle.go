@@ -41,28 +41,11 @@ func contents(plan *document.Plan) (index, error) {
 	d := &plan.Deployment
 	var paths []string
 	for _, action := range plan.Actions {
-		if onHost(action.Resource) && len(action.Params) > 0 {
-			var params struct{ Store store.Need }
-			if err := json.Unmarshal(action.Params, &params); err != nil {
-				return index{}, fmt.Errorf("%s: %w", action.ID, err)
-			}
-			paths = append(paths, params.Store.Carried(d.Paths)...)
+		needed, err := pathsOf(d, action)
+		if err != nil {
+			return index{}, fmt.Errorf("%s: %w", action.ID, err)
 		}
-	}
-	// Other providers read their content to observe, too, so all of it goes.
-	for id := range d.Entries {
-		if !onHost(id) {
-			facts, err := seal.Describe(d, id)
-			if err != nil {
-				return index{}, err
-			}
-			for _, path := range facts.StorePaths {
-				// Content that was not built belongs to an entry outside the scope.
-				if d.Paths[path].NarHash != "" {
-					paths = append(paths, path)
-				}
-			}
-		}
+		paths = append(paths, needed...)
 	}
 	return index{
 		Plan:        plan.Digest,
@@ -72,7 +55,26 @@ func contents(plan *document.Plan) (index, error) {
 	}, nil
 }
 
-func onHost(id string) bool {
-	kind := document.Kind(id)
-	return kind == "machine" || kind == "service"
+// pathsOf gives the store paths that an action reads on the applying machine.
+func pathsOf(d *document.Deployment, action document.Action) ([]string, error) {
+	if kind := document.Kind(action.Resource); kind == "machine" || kind == "service" {
+		var params struct{ Store store.Need }
+		if len(action.Params) == 0 {
+			return nil, nil
+		}
+		err := json.Unmarshal(action.Params, &params)
+		return params.Store.Carried(d.Paths), err
+	}
+	switch action.Operation {
+	case document.Remove, document.Release, document.Forget:
+		return nil, nil
+	}
+	if _, exists := d.Entries[action.Resource]; !exists {
+		return nil, nil
+	}
+	facts, err := seal.Describe(d, action.Resource)
+	if err != nil {
+		return nil, err
+	}
+	return facts.StorePaths, nil
 }

@@ -126,7 +126,7 @@ func TestRefusalKeepsNothing(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"made for the plan":           resealed(good, "aaaa", "bbbb"),
 		"does not list":               resealed(good, "0000-app", "/../-app"),
-		app + ": not the bytes":       write(t, bytes.ToUpper(appText)),
+		app + ": has the hash":        write(t, bytes.ToUpper(appText)),
 		"a secret file: not the":      resealed(good, "ciphertext", "CIPHERTEXT"),
 		"the agent for amd64: not th": resealed(good, "the agent", "another!!"),
 		"needs a newer nxd":           resealed(good, "/v1", "/v2"),
@@ -158,4 +158,19 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("accepted %+v", found)
 		}
 	})
+}
+
+func TestOtherProvidersContentGoesOnlyWithTheirWork(t *testing.T) {
+	entry, err := document.NewEntry(map[string]any{"provider": "wsl:desk", "archive": map[string]string{"storePath": app}})
+	must(t, err)
+	const id = "wsl-distribution:dev"
+	for operation, want := range map[string][]string{document.Create: {app}, document.Remove: nil, "": nil} {
+		plan := &document.Plan{Deployment: document.Deployment{Entries: map[string]document.Entry{id: entry}}}
+		if operation != "" {
+			plan.Actions = []document.Action{{Resource: id, Operation: operation}}
+		}
+		if listed, err := contents(plan); err != nil || !slices.Equal(listed.Paths, want) {
+			t.Errorf("%q: lists %v (%v), want %v", operation, listed.Paths, err, want)
+		}
+	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/fault"
-	"nxd/pkg/internal/nar"
 	"nxd/pkg/internal/secrets/sealed"
 	"nxd/pkg/internal/session"
 	"nxd/pkg/internal/store"
@@ -118,8 +117,8 @@ func read(file io.ReaderAt, plan *document.Plan) (*content, error) {
 	}
 	found := &content{paths: map[string]store.Part{}, agents: map[string][]byte{}}
 	for _, path := range listed.Paths {
-		start := offset
-		if err := checkPath(r, plan.Deployment.Paths[path]); err != nil {
+		start, want := offset, plan.Deployment.Paths[path]
+		if err := store.CheckPart(r, storepath.Info{NarHash: want.NarHash, NarSize: want.NarSize}); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		found.paths[path] = store.Part{File: file, Offset: int64(start), Size: int64(offset - start)}
@@ -164,25 +163,10 @@ func readIndex(r io.Reader, plan *document.Plan) (listed index, err error) {
 	return listed, err
 }
 
-var errOtherBytes = errors.New("not the bytes that the plan names")
-
-func checkPath(r io.Reader, want document.StorePath) error {
-	return pack.Read(r, func(archive io.Reader) error {
-		hash := nar.NewHasher()
-		if _, err := io.Copy(hash, io.LimitReader(archive, want.NarSize+1)); err != nil {
-			return err
-		}
-		if hash.Sum() != want.NarHash {
-			return errOtherBytes
-		}
-		return nil
-	})
-}
-
 func readFile(r io.Reader, digest string) (data []byte, err error) {
 	err = pack.Read(r, func(part io.Reader) error {
 		if data, err = io.ReadAll(io.LimitReader(part, maxFile)); err == nil && sealed.Digest(data) != digest {
-			return errOtherBytes
+			return errors.New("not the bytes that the plan names")
 		}
 		return err
 	})

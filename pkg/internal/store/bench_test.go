@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
+	"nxd/pkg/internal/session"
 	"nxd/pkg/internal/testenv"
 )
 
@@ -36,5 +39,29 @@ func BenchmarkTransfer(b *testing.B) {
 			run("first", "", v1)
 			run("rebuilt", v1, v2)
 		}
+	}
+}
+
+// BenchmarkFleet reports how many times over a closure was read and compressed for 200 hosts.
+func BenchmarkFleet(b *testing.B) {
+	const size = 2_000_000
+	nix := testenv.NewStore(b).Use()
+	path, _ := versions(b, nix, 10, size, 0)
+	d := seal(b, Wanted{Now: []string{path}})
+	for b.Loop() {
+		source := newSource(b)
+		var hosts errgroup.Group
+		hosts.SetLimit(session.DefaultParallel)
+		for range 200 {
+			m := newMachine(b, false)
+			job := Delivery{Need: m.plan(d, "", path)}
+			hosts.Go(func() error { return m.apply(source, "prod", d, job) })
+		}
+		must(b, hosts.Wait())
+		var staged int64
+		for _, file := range source.spool.all {
+			staged += file.size
+		}
+		b.ReportMetric(float64(staged)/size, "compressions")
 	}
 }

@@ -92,22 +92,16 @@ func (s *Source) buildHere(ctx context.Context, d *document.Deployment, job Deli
 // fetch brings archives from the builder, each once. They pass through this
 // machine but not its store, so builder and host need no route to each other.
 func (s *Source) fetch(ctx context.Context, builder Host, paths []storepath.Info) error {
-	for _, info := range paths {
-		_, err := s.parts.do(partKey(info), func() (Part, error) {
-			return s.spool.add(ctx, func(w io.Writer) error {
-				return builder.stream(ctx, target.Request{Export: []string{info.Path}}, nil, func(reply io.Reader) error {
-					return pack.Read(io.TeeReader(reply, w), func(archive io.Reader) error {
-						return checked(info, io.Discard, func(w io.Writer) error {
-							_, err := io.Copy(w, io.LimitReader(archive, info.NarSize+1))
-							return err
-						})
-					})
-				})
+	_, err := s.collect(ctx, paths, func(info storepath.Info) (Part, error) {
+		part, err := s.spool.add(ctx, func(w io.Writer) error {
+			return builder.stream(ctx, target.Request{Export: []string{info.Path}}, nil, func(reply io.Reader) error {
+				return CheckPart(io.TeeReader(reply, w), info)
 			})
 		})
 		if err != nil {
-			return fmt.Errorf("%s: fetch %s: %w", builder.ID, info.Path, err)
+			err = fmt.Errorf("%s: fetch %s: %w", builder.ID, info.Path, err)
 		}
-	}
-	return nil
+		return part, err
+	})
+	return err
 }

@@ -30,7 +30,7 @@ func (s *Store) bases(offer *Offer, held map[string]string) map[string]Base {
 		return nil
 	}
 	families := map[string][]string{}
-	for _, name := range listStore(s.root) {
+	for _, name := range list(s.root + storepath.Dir) {
 		if path := storepath.Dir + "/" + name; storepath.Check(path) == nil {
 			families[family(path)] = append(families[family(path)], path)
 		}
@@ -96,9 +96,9 @@ func (s *Store) signature(path string, limit int64) []byte {
 	return signature
 }
 
-// listStore gives the names in the store, in no order, or as many as it could read.
-func listStore(root string) []string {
-	dir, err := os.Open(root + storepath.Dir)
+// list gives the names in a directory, in no order, or as many as it could read.
+func list(path string) []string {
+	dir, err := os.Open(path)
 	if err != nil {
 		return nil
 	}

@@ -130,7 +130,8 @@ func (p *plain) closure(_ context.Context, roots []string) (paths []string, fail
 
 // lock also makes the directories, and clears what a killed agent left half done.
 func (p *plain) lock(ctx context.Context) (unlock func(), err error) {
-	if err := mkdirs(p.root+storepath.Dir, p.meta("paths"), p.meta("roots")); err != nil {
+	dirs := []string{p.root + storepath.Dir, p.meta("paths"), p.meta("roots")}
+	if err := mkdirs(dirs...); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(p.meta("lock"), os.O_RDWR|os.O_CREATE, 0o600)
@@ -148,9 +149,11 @@ func (p *plain) lock(ctx context.Context) (unlock func(), err error) {
 		unlock()
 		return nil, fmt.Errorf("lock %s: %w", f.Name(), err)
 	}
-	for _, name := range listStore(p.root) {
-		if strings.HasPrefix(name, stagingPrefix) {
-			_ = nar.Remove(filepath.Join(p.root+storepath.Dir, name))
+	for _, dir := range dirs {
+		for _, name := range list(dir) {
+			if strings.HasPrefix(name, stagingPrefix) {
+				_ = nar.Remove(filepath.Join(dir, name))
+			}
 		}
 	}
 	return unlock, nil

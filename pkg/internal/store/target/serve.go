@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -92,8 +93,8 @@ func (s *Store) survey(ctx context.Context, paths []string) (Reply, error) {
 		return Reply{}, fmt.Errorf("free space in %s: %w", dir, err)
 	}
 	reply.Free = int64(stat.Bavail) * int64(stat.Bsize)
-	// A Nix daemon writes where this user cannot, and Nix remounts a read-only store.
-	if !s.HasNix() || !exists(s.root+"/nix/var/nix") {
+	// A Nix daemon writes where this user cannot, and root's Nix remounts a read-only store.
+	if !s.HasNix() || os.Geteuid() != 0 && s.nix.URI == nixstore.Machine && !exists("/nix/var/nix/daemon-socket/socket") {
 		if err := unix.Access(dir, unix.W_OK); err != nil {
 			reply.Unwritable = fmt.Sprintf("%s: %v", dir, err)
 		}
