@@ -1,14 +1,13 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"strings"
 
 	"nxd/pkg/document"
+	"nxd/pkg/internal/engine"
 	"nxd/pkg/internal/fault"
-	"nxd/pkg/provider"
 )
 
 // Apply runs a plan, or resumes it, and stops at the first error. It gives the
@@ -17,66 +16,13 @@ func (d *Driver) Apply(ctx context.Context, plan *Plan) (document.Outputs, error
 	d.t.Helper()
 	c := d.start(plan.Deployment, plan.Intent)
 	defer c.close()
-	req, err := d.observe(ctx, c, plan.Digest)
-	if err != nil {
+	run := &engine.Run{Plan: plan.sealed, Parallel: 1}
+	run.Digest, run.Policy = plan.Digest, document.Policy{Signers: []string{"SHA256:conformance"}, Approvals: 1}
+	if err := c.explain(c.engine.Preflight(ctx, run)); err != nil {
 		return nil, err
 	}
-	left, err := remaining(c, req, plan)
-	if err != nil {
-		return nil, err
-	}
-	hideRenewed(c.Outputs, left)
-
-	run := provider.Run{Digest: plan.Digest, Policy: document.Policy{Signers: []string{"SHA256:conformance"}, Approvals: 1}}
-	if preparer, ok := c.Provider.(provider.Preparer); ok {
-		check := d.readOnly("Prepare")
-		err := preparer.Prepare(ctx, &provider.PrepareRequest{Subject: c.Subject, Run: run, Actions: left})
-		if check(); err != nil {
-			return nil, err
-		}
-	}
-	for _, a := range left {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		applied, err := c.Apply(ctx, &provider.ApplyRequest{Subject: c.Subject, Run: run, Action: a, Log: func(string) {}})
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", a.ID, err)
-		}
-		for name, output := range throughJSON(d, applied).Outputs {
-			if c.Outputs[a.Resource] == nil {
-				c.Outputs[a.Resource] = map[string]document.Output{}
-			}
-			c.Outputs[a.Resource][name] = output
-		}
-	}
-	return c.Outputs, nil
-}
-
-// remaining leaves out the actions that are known to be done, by the engine's rules.
-func remaining(c *command, req *provider.PlanRequest, plan *Plan) (left []document.Action, err error) {
-	begun := map[string]bool{}
-	for _, a := range plan.Actions {
-		found := req.Resources[a.Resource]
-		expected := func(b document.Action) bool {
-			return b.Resource == a.Resource && (b.Expect == found.Version || b.Expect == "" && found.Version == document.Vacant)
-		}
-		switch {
-		case begun[a.Resource], expected(a):
-		case slices.ContainsFunc(plan.Actions, expected):
-			continue
-		case found.WrittenBy != "" && strings.HasPrefix(plan.Digest, found.WrittenBy):
-		default:
-			again, err := c.Plan(req)
-			if err != nil || found.WrittenBy != "" || slices.ContainsFunc(again.Actions, func(b document.Action) bool { return b.Resource == a.Resource }) {
-				return nil, fault.Refusef(fault.Stale, "%s has changed since the plan was made", a.Resource)
-			}
-			continue
-		}
-		begun[a.Resource] = true
-		left = append(left, a)
-	}
-	return left, nil
+	_, err := run.Apply(ctx, ctx, c)
+	return c.outputs, cmp.Or(err, ctx.Err())
 }
 
 // MustPlan is Plan for entries that must be plannable.

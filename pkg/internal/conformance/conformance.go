@@ -173,12 +173,13 @@ func (d *Driver) stale() {
 	d.Drift()
 	current := d.MustPlan(d.Updated, converge)
 	c := d.start(old.Deployment, old.Intent)
+	subject := c.engine.Subjects(c.engine.InScope(), d.Outputs)[d.Provider]
 	for _, a := range old.Actions {
 		if slices.ContainsFunc(current.Actions, func(b document.Action) bool {
 			return b.Resource == a.Resource && b.Expect != "" && b.Expect != a.Expect
 		}) {
 			d.unchanged("a stale action", func() {
-				_, err := c.Apply(d.t.Context(), &provider.ApplyRequest{Subject: c.Subject, Run: provider.Run{Digest: old.Digest}, Action: a, Log: func(string) {}})
+				_, err := c.Apply(d.t.Context(), &provider.ApplyRequest{Subject: subject, Run: provider.Run{Digest: old.Digest}, Action: a, Log: func(string) {}})
 				if !fault.Is(err, fault.Stale) {
 					d.t.Errorf("%s after drift: want a refusal as stale, got %v", a.ID, err)
 				}
@@ -286,10 +287,10 @@ func (d *Driver) interrupt(n int, entries string, intent document.Intent) (kille
 func (d *Driver) halfChangedWithoutMark(plan *Plan, entries string) bool {
 	c := d.start(plan.Deployment, plan.Intent)
 	defer c.close()
-	req, err := d.observe(d.t.Context(), c, plan.Digest)
-	d.must(err)
+	observed, err := c.engine.Observe(d.t.Context())
+	d.must(c.explain(err))
 	return slices.ContainsFunc(d.MustPlan(entries, plan.Intent).Actions, func(a document.Action) bool {
 		planned := slices.ContainsFunc(plan.Actions, func(b document.Action) bool { return b.Resource == a.Resource && b.Expect == a.Expect })
-		return !planned && a.Expect != "" && req.Resources[a.Resource].WrittenBy == ""
+		return !planned && a.Expect != "" && observed.Resources[a.Resource].WrittenBy == ""
 	})
 }

@@ -84,7 +84,7 @@ func (e *Engine) apply(ctx context.Context, request *provider.ApplyRequest) (app
 			err = fmt.Errorf("the provider %s crashed: %v", request.Action.Provider, bug)
 		}
 	}()
-	p, err := e.provider(request.Action.Provider)
+	p, err := e.Provider(request.Action.Provider)
 	if err != nil {
 		return nil, err
 	}

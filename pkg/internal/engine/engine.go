@@ -71,7 +71,7 @@ func eachProvider[R any](e *Engine, requests map[string]R, do func(name string, 
 	var calls sync.WaitGroup
 	for i, name := range names {
 		calls.Go(func() {
-			p, err := e.provider(name)
+			p, err := e.Provider(name)
 			if errs[i] = err; err == nil {
 				errs[i] = do(name, p, requests[name])
 			}

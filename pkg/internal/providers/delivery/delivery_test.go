@@ -200,7 +200,7 @@ func TestAnUndoneChangeCannotBeReplayed(t *testing.T) {
 	d.Converge(spec("", first), converge)
 	old := d.Converge(spec("", second), converge)
 	d.Converge(spec("", first), converge)
-	if _, err := d.Apply(t.Context(), old); !fault.Is(err, fault.Stale) {
+	if _, err := d.Apply(t.Context(), old); !fault.Is(err, fault.Replay) {
 		t.Errorf("got %v", err)
 	}
 }
