@@ -48,6 +48,8 @@ type activity struct {
 	detail string
 	// tampered says how its installation was changed.
 	tampered string
+	// For a launch with no outcome, withheld says that it was surely never started, and begun that it surely was.
+	withheld, begun bool
 }
 
 // Status reads services by id. It writes nothing.
@@ -89,7 +91,11 @@ func (s *Supervisor) judge(l *launch, now activity) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{State: now.state, Drift: now.tampered}
-	if ended != nil || l.isJob() {
+	if ended == nil && now.withheld && l.isJob() {
+		return Status{State: Stopped, Drift: "the job was never started"}, nil
+	}
+	started := ended != nil || now.begun
+	if started || l.isJob() {
 		status.Revision = l.Revision
 	}
 	if l.isJob() {
@@ -103,7 +109,7 @@ func (s *Supervisor) judge(l *launch, now activity) (Status, error) {
 	case status.Drift != "":
 	case now.state != Running:
 		status.Drift = "it is not running"
-	case ended == nil:
+	case !started:
 		status.Drift = "its last start did not finish"
 	case l.Kind != s.Kind():
 		status.Drift = "it runs under the " + l.Kind + " supervisor"

@@ -27,7 +27,7 @@ func show(ctx context.Context, units ...string) ([]properties, error) {
 	if len(units) == 0 {
 		return nil, nil
 	}
-	const wanted = "--property=LoadState,ActiveState,SubState,MainPID,Result,ExecMainCode,ExecMainStatus"
+	const wanted = "--property=LoadState,ActiveState,SubState,MainPID,Result,ExecMainCode,ExecMainStatus,ExecMainStartTimestampMonotonic"
 	out, err := proc.Run(ctx, "systemctl", append([]string{"show", wanted, "--"}, units...)...)
 	if err != nil {
 		return nil, err
@@ -119,6 +119,9 @@ func (d systemd) start(ctx context.Context, l, old *launch) error {
 		_ = systemctl(ctx, "reset-failed", service) // an earlier version's failure is not this one's
 		return systemctl(ctx, "restart", l.unit(".timer"))
 	}
+	if err := l.handOver(); err != nil {
+		return err
+	}
 	err := systemctl(ctx, "restart", service)
 	if err == nil && l.isJob() {
 		return l.setOutcome("")
@@ -166,6 +169,9 @@ func (d systemd) inspect(ctx context.Context, launches ...*launch) ([]activity, 
 			states = states[1:]
 		}
 		now.pid, _ = strconv.Atoi(states[0]["MainPID"])
+		if now.withheld, now.begun, err = l.progress(states[0]); err != nil {
+			return nil, err
+		}
 		now.state = stateOf(states[0], l.isJob())
 		list, states = append(list, now), states[1:]
 	}

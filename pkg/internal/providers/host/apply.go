@@ -24,10 +24,8 @@ func (p *Provider) Apply(ctx context.Context, req *provider.ApplyRequest) (*prov
 		return nil, err
 	}
 	done, err := p.perform(ctx, req, t)
-	if errors.Is(err, wire.ErrLost) {
-		return nil, fault.Failf("%w", err).Next("apply the same plan again; the host finishes or undoes what it had begun")
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, resumable(err)
 	}
 	if isMachine(t.Resource) {
 		p.tellOthers(ctx, req, t)
@@ -60,6 +58,14 @@ func (p *Provider) perform(ctx context.Context, req *provider.ApplyRequest, t *t
 		return alreadyDone, err
 	}
 	return false, p.switchSystem(ctx, t, p.lockFor(req.Run, h), change, req.Log)
+}
+
+// resumable gives a lost link or agent its next step.
+func resumable(err error) error {
+	if errors.Is(err, wire.ErrLost) {
+		return fault.Failf("%w", err).Next("apply the same plan again; the host finishes or undoes what it had begun")
+	}
+	return err
 }
 
 // guestLeaves reports whether the same plan removes a guest.

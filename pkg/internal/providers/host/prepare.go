@@ -50,7 +50,7 @@ func (p *Provider) Prepare(ctx context.Context, req *provider.PrepareRequest) er
 		return err
 	}
 	if err := each(p, machines, func(id string) error { return about(id, p.checkThere(ctx, req, tasks[id])) }); err != nil {
-		return err
+		return resumable(err)
 	}
 	return each(p, sortedKeys(builders), func(id string) error {
 		h, err := p.host(req.Deployment, id)
