@@ -25,6 +25,7 @@ type Redactor struct {
 	needles map[string][]string
 	// multiline holds the values that a Writer must not split at a line's end.
 	multiline []string
+	longest   int
 }
 
 var process Redactor
@@ -47,6 +48,7 @@ func (r *Redactor) Add(value []byte) {
 			continue
 		}
 		r.needles[form[:MinLength]] = append(r.needles[form[:MinLength]], form)
+		r.longest = max(r.longest, len(form))
 		if strings.Contains(form, "\n") {
 			r.multiline = append(r.multiline, form)
 		}
@@ -62,7 +64,6 @@ func (r *Redactor) String(text string) string {
 	if len(spans) == 0 {
 		return text
 	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var out strings.Builder
 	done := 0
 	for _, s := range spans {
@@ -75,6 +76,7 @@ func (r *Redactor) String(text string) string {
 	return out.String() + text[done:]
 }
 
+// find gives the matches by their starts.
 func (r *Redactor) find(text string) []span {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -93,6 +95,7 @@ func (r *Redactor) find(text string) []span {
 			spans = append(spans, span{offsets[s.start], offsets[s.end]})
 		}
 	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	return spans
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,5 +105,19 @@ func TestErrorKeepsItsClassAndCode(t *testing.T) {
 	got := fault.Of(Error(fmt.Errorf("api: %w", inner)))
 	if got.Code != fault.Stale || got.Message != "api: server said "+Mask || got.Step != "drop "+Mask {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWriterDoesNotHoldAnEndlessLine(t *testing.T) {
+	var out strings.Builder
+	w, text := knowing(secret).Writer(&out), strings.Repeat(secret+".", 60_000)
+	for chunk := range slices.Chunk([]byte(text), 4099) {
+		_, _ = w.Write(chunk)
+	}
+	if out.Len() == 0 {
+		t.Error("nothing was passed on")
+	}
+	if err := w.Flush(); err != nil || out.String() != strings.Repeat(Mask+".", 60_000) {
+		t.Errorf("a value was split: %v", err)
 	}
 }

@@ -1,12 +1,17 @@
 package redact
 
 import (
+	"bytes"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
 	"nxd/pkg/internal/fault"
 )
+
+// longestLine bounds what a Writer holds back from a stream that has no lines.
+const longestLine = 1 << 20
 
 // Writer masks a stream. It passes on whole lines only, so that a value split
 // between writes is still caught. Call Flush at the end.
@@ -28,10 +33,14 @@ func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.held = append(w.held, p...)
-	if !strings.Contains(string(p), "\n") {
-		return len(p), nil
+	cut := 0
+	if bytes.IndexByte(p, '\n') >= 0 {
+		cut = w.redactor.safeCut(string(w.held))
 	}
-	return len(p), w.release(w.redactor.safeCut(string(w.held)))
+	if len(w.held)-cut > longestLine {
+		cut = w.redactor.cutInLine(string(w.held))
+	}
+	return len(p), w.release(cut)
 }
 
 // Flush passes on what is held back: an unfinished line, such as a prompt.
@@ -70,6 +79,20 @@ func (r *Redactor) safeCut(text string) int {
 		}
 		text = text[:len(text)-begun]
 	}
+}
+
+// cutInLine gives a place that splits no value, and leaves behind enough of the
+// text's end for one that has only begun, even if that is URL-encoded.
+func (r *Redactor) cutInLine(text string) int {
+	r.mu.RLock()
+	cut := max(0, len(text)-3*r.longest)
+	r.mu.RUnlock()
+	for _, s := range slices.Backward(r.find(text)) {
+		if s.start < cut && cut < s.end {
+			cut = s.start
+		}
+	}
+	return cut
 }
 
 // Error masks an error's message and next step with the process's redactor,

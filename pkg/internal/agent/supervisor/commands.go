@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ const (
 	placeCommand     = "place-secrets" // DIR: decrypt a machine's secrets
 	ownCommand       = "own-data"      // DATA REFERENCE: give DATA to the owner of REFERENCE
 	execCommand      = "with-secrets"  // VARIABLE=SECRET... -- PROGRAM ARG...
+	maskCommand      = "mask-output"   // STAGE: keep a service's secrets out of the journal
 	bootCommand      = "boot"          // DIR: start the process supervisor's services after a reboot
 )
 
@@ -45,6 +47,12 @@ func Main(args []string) (code int, ok bool) {
 		err = ownData(args[1], args[len(args)-1])
 	case execCommand:
 		err = execWithSecrets(args[1:])
+	case maskCommand:
+		if args[1] == detachStage {
+			err = detachMask()
+		} else {
+			err = copyMasked()
+		}
 	case bootCommand:
 		err = boot(args[1])
 	default:
@@ -90,11 +98,14 @@ func ownData(data, reference string) error {
 	return giveTree(data, uid, gid)
 }
 
-// execWithSecrets becomes the service, with secrets in its environment.
+// execWithSecrets becomes the service, with secrets in its environment and masked in its output.
 func execWithSecrets(args []string) error {
 	split := slices.Index(args, "--")
 	if split < 0 || split == len(args)-1 {
 		return errors.New("no program to run")
+	}
+	if err := maskJournal(); err != nil {
+		return err
 	}
 	for _, pair := range args[:split] {
 		variable, secret, _ := strings.Cut(pair, "=")
@@ -106,6 +117,7 @@ func execWithSecrets(args []string) error {
 			return fmt.Errorf("%s: %w", variable, err)
 		}
 	}
+	signal.Ignore(syscall.SIGPIPE) // as systemd left it, before Go took it over
 	argv := args[split+1:]
 	return fmt.Errorf("%s: %w", argv[0], syscall.Exec(argv[0], argv, os.Environ()))
 }

@@ -236,6 +236,7 @@ func (s *Supervisor) awaitHealth(ctx context.Context, l *launch, fresh bool) err
 const settleTime = 200 * time.Millisecond
 
 func (s *Supervisor) staysUp(ctx context.Context, l *launch, pid int) error {
+	awaitExec(ctx, pid)
 	// Time in which the process competes for a loaded host does not count, up to a point.
 	const step, patience = 10 * time.Millisecond, 5 * settleTime
 	begin := time.Now()

@@ -197,6 +197,7 @@ func (d systemd) logs(ctx context.Context, n name, only *launch, lines int) (str
 		out, err := proc.Run(ctx, "journalctl", args...)
 		return strings.TrimRight(out, "\n"), err
 	}
+	awaitMask(ctx, only)
 	_, _ = proc.Run(ctx, "journalctl", "--sync") // the last lines may still be on their way
 	// With --since, --lines would count from the start, so the stamps are compared here.
 	out, err := proc.Run(ctx, "journalctl", append(args, "--output=short-unix")...)

@@ -157,7 +157,7 @@ func serviceUnit(l *launch, env map[string]string, host surroundings) unitFile {
 		}
 	}
 	argv := l.Argv
-	if shim != nil {
+	if len(l.Secrets) > 0 {
 		argv = slices.Concat([]string{host.agent, execCommand}, shim, []string{"--"}, argv)
 	}
 	u.add("Service",
