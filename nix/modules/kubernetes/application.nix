@@ -49,7 +49,7 @@ in
       Objects, as `<plural>.<name>` or `<group>.<version>.<Kind>.<name>`. Named lists may be attribute sets.
       One that a chart, a kustomization or `yamls` also gives is patched; null removes a field or an object.
     '';
-    objects = withDefault (types.listOf types.raw) [ ] "Complete objects, rendered as they are.";
+    objects = withDefault (types.listOf types.attrs) [ ] "Complete objects, rendered as they are.";
     yamls = withDefault (types.listOf types.str) [ ] "Objects as YAML text.";
     extraRawYamls = withDefault (types.listOf nxd.types.text) [ ] "Files to copy untouched, such as Secrets encrypted with SOPS.";
     helm.releases = withDefault (types.attrsOf release) { } "Helm charts to render.";

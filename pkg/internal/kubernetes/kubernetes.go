@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -59,6 +60,8 @@ type ExtraFile struct {
 	Source string  `json:"source"`
 }
 
+var passwordInURL = regexp.MustCompile(`^"[a-z+]+://[^/@]*:[^/@]*@`)
+
 // Render replaces "render" by "files" in each of the specification's deliveries.
 func Render(ctx context.Context, d *draft.Draft) error {
 	// An environment may have several deliveries, and a chart may not render twice alike.
@@ -67,6 +70,10 @@ func Render(ctx context.Context, d *draft.Draft) error {
 		var fields map[string]json.RawMessage
 		if !strings.HasPrefix(id, "kubernetes-") || d.Spec.Entries[id].Decode(&fields) != nil {
 			continue
+		}
+		if passwordInURL.Match(fields["repository"]) {
+			return fault.Inputf("%s: %s: repository: the URL holds a password, which every plan would show", d.Place, id).
+				Next("give it to git's credential helper, or to delivery.oci.password as a secret")
 		}
 		if fields["render"] == nil {
 			if err := checkGiven(d.Place+": "+id, fields["files"]); err != nil {

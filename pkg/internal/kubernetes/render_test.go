@@ -23,7 +23,6 @@ func must[T any](value T, err error) T {
 
 // renderApp renders one application, given as JSON members, among files.
 func renderApp(t *testing.T, members string, files map[string]string) (out map[string]string, warnings string, err error) {
-	t.Setenv("PATH", testenv.Path())
 	d := &draft.Draft{Spec: new(document.Spec), Dir: t.TempDir(), Warn: func(line string) { warnings += line }}
 	for name, text := range files {
 		if err := os.MkdirAll(filepath.Dir(d.File(name)), 0o755); err != nil || os.WriteFile(d.File(name), []byte(text), 0o644) != nil {
@@ -173,7 +172,7 @@ func TestPlainSecretsAreRefused(t *testing.T) {
 }
 
 func TestChartsAndKustomizationsStayOffline(t *testing.T) {
-	testenv.Tool(t, "helm")
+	onlyTool(t, "helm")
 	chart := map[string]string{"c/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}", "c/templates/t.yaml": `{{ required "set x" .Values.x }}`}
 	wantProblems(t, `"helm": [{"name": "r", "chart": "c", "values": {}}]`, chart, "helm.releases.r", "set x")
 	wantProblems(t, `"helm": [{"name": "r", "chart": "c", "extraOpts": ["--dry-run=server"]}]`, chart, "--dry-run", "offline")
@@ -184,5 +183,33 @@ func TestChartsAndKustomizationsStayOffline(t *testing.T) {
 	} {
 		wantProblems(t, `"kustomize": [{"name": "k", "source": ".", "path": "top"}]`,
 			map[string]string{"top/kustomization.yaml": "resources: [../base]", "base/kustomization.yaml": base}, "base/kustomization.yaml", "not a local file")
+	}
+}
+
+func onlyTool(t *testing.T, name string) {
+	dir := t.TempDir()
+	if err := os.Symlink(testenv.Tool(t, name), filepath.Join(dir, name)); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", dir)
+}
+
+func TestKustomizeOrKubectl(t *testing.T) {
+	const app = `"kustomize": [{"name": "k", "namespace": "other", "source": "k", "path": "."}]`
+	source := map[string]string{
+		"k/kustomization.yaml": "namespace: theirs\ngeneratorOptions: {disableNameSuffixHash: true}\nconfigMapGenerator: [{name: c, files: [key=value.txt]}]\n" +
+			"patches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, immutable: true}'}]",
+		"k/value.txt": "no",
+	}
+	const want = "apiVersion: v1\ndata:\n  key: \"no\"\nimmutable: true\nkind: ConfigMap\nmetadata:\n  name: c\n  namespace: other\n"
+	for _, tool := range []string{"kustomize", "kubectl"} {
+		onlyTool(t, tool)
+		if files, _, err := renderApp(t, app, source); err != nil || files["web/ConfigMap-c.yaml"] != want {
+			t.Errorf("%s: %v, %v", tool, files, err)
+		}
+	}
+	t.Setenv("PATH", t.TempDir())
+	if _, _, err := renderApp(t, app, source); err == nil || !strings.Contains(err.Error(), "kustomize is not installed") {
+		t.Errorf("with neither: %v", err)
 	}
 }

@@ -183,7 +183,9 @@ func runTool(ctx context.Context, dir string, stdin []byte, program string, args
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, bytes.NewReader(stdin), &stderr
-	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "KUBECONFIG=" + filepath.Join(dir, "none"), "PATH=" + os.Getenv("PATH"), "GIT_ALLOW_PROTOCOL=none"}
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "KUBECONFIG=" + filepath.Join(dir, "none"), "PATH=" + os.Getenv("PATH")}
+	// A URL that no check saw, in a chart's schema or a transformer's file, then fails: nothing listens on port 0.
+	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "HTTP_PROXY=http://127.0.0.1:0", "HTTPS_PROXY=http://127.0.0.1:0")
 	out, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"filippo.io/age"
@@ -15,9 +14,8 @@ import (
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/secrets/sealed"
 	"nxd/pkg/internal/statedir"
+	"nxd/pkg/internal/testenv"
 )
-
-var sopsProgram = sync.OnceValues(func() ([]byte, error) { return exec.Command("go", "tool", "-n", "sops").Output() })
 
 // repo is a working directory with an age identity, where the real sops runs.
 type repo struct {
@@ -28,11 +26,7 @@ type repo struct {
 }
 
 func newRepo(t *testing.T) *repo {
-	program, err := sopsProgram()
-	if err != nil {
-		t.Fatalf("build sops: %v", err)
-	}
-	r := &repo{T: t, program: strings.TrimSpace(string(program)), state: statedir.Dir(t.TempDir())}
+	r := &repo{T: t, program: testenv.Tool(t, "sops"), state: statedir.Dir(t.TempDir())}
 	for _, setting := range os.Environ() {
 		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "SOPS_") || name == "XDG_CONFIG_HOME" {
 			r.unsetenv(name)

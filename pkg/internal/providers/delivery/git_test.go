@@ -126,3 +126,17 @@ func TestGitWithOtherWriters(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestGitCommitsAsTheCheckoutWould(t *testing.T) {
+	b := newBare(t)
+	key := t.TempDir() + "/key"
+	ok(t, exec.Command(testenv.Tool(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
+	b.git(".", "init")
+	for name, value := range map[string]string{"user.name": "release", "user.signingKey": key, "gpg.format": "ssh", "commit.gpgSign": "true"} {
+		b.git(".", "config", name, value)
+	}
+	conformance.NewDriver(t, conformance.System{Provider: "kubernetes", New: New}).Converge(b.spec("main", first), converge)
+	if commit := b.git(b.url, "cat-file", "commit", "main"); !strings.Contains(commit, "author release <operator@") || !strings.Contains(commit, "BEGIN SSH SIGNATURE") {
+		t.Errorf("commit:\n%s", commit)
+	}
+}
