@@ -128,3 +128,19 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+// The fixture is never rewritten: it must open whole in every release.
+func TestAStoredJournalOpensWhole(t *testing.T) {
+	state := statedir.Dir("testdata/v1")
+	if checkup := must(Check(state)); checkup.Runs != 3 || checkup.Records != 20 {
+		t.Errorf("%+v", checkup)
+	}
+	history := must(Load(state, func(problem string) { t.Error(problem) }))
+	previous := history.Previous(history.Current("prod"))
+	if plan := must(OpenPlan(state, previous)); len(plan.Actions) != 3 || history[1].Code != "no-approval" || !history.Spent(previous.Approvals) {
+		t.Errorf("previous is %+v", previous)
+	}
+	if digest := must(must(OpenPlan(state, previous)).Deployment.ContentDigest()); digest != previous.Deployment {
+		t.Errorf("the deployment's digest moved to %s, so pruning would misjudge its roots", digest)
+	}
+}
