@@ -111,10 +111,9 @@ func (a *agent) heldPaths(ctx context.Context, asked []string, records []record.
 }
 
 // look compares one record with what is there.
-func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.Status, held map[string]string, withHealth bool) (api.Found, error) {
-	var found api.Found
-	probe := func(ctx context.Context) error { return a.services.Probe(ctx, r.ID) }
-	if record.Name(r.ID) != record.Machine {
+func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.Status, held map[string]string, withHealth bool) (found api.Found, err error) {
+	isMachine := record.Name(r.ID) == record.Machine
+	if !isMachine {
 		found.Installed = status.State != supervisor.Missing
 		found.InDoubt = status.State == supervisor.InDoubt
 		if has, err := a.services.HasData(r.ID); err != nil {
@@ -122,27 +121,30 @@ func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.St
 		} else if has {
 			found.Data = a.services.DataDir(r.ID)
 		}
-		if r.Current != nil && isJob(r.Current) {
-			return found, nil // its record says that it succeeded, and a repair would run it again
-		}
-		if r.Current != nil {
-			found.Drift = status.Drift
-		}
-	} else if r.Current != nil {
-		machine, err := decode[hostspec.Machine](r.Current)
-		if err != nil {
-			return found, err
-		}
-		if found.Drift, err = a.services.MachineSecretsDrift(); err != nil {
-			return found, err
-		}
-		withHealth = withHealth && machine.Health != nil
-		probe = func(ctx context.Context) error {
-			return health.Probe(ctx, *machine.Health, health.Env{Closure: machine.System})
-		}
 	}
 	if r.Current == nil {
 		return found, nil
+	}
+	var probe func(context.Context) error
+	if isMachine {
+		spec, err := decode[hostspec.Machine](r.Current)
+		if err == nil {
+			found.Drift, err = a.services.MachineSecretsDrift()
+		}
+		if err != nil {
+			return found, err
+		}
+		probe = directProbe(spec.Health, health.Env{Closure: spec.System})
+	} else {
+		spec, err := decode[hostspec.Service](r.Current)
+		if err != nil || spec.RunsOnce() {
+			return found, err // a job's record says that it succeeded, and a repair would run it again
+		}
+		found.Drift, probe = status.Drift, directProbe(spec.Health, health.Env{})
+		// Only a timer and a command need the supervisor, which may start a process.
+		if spec.Timer != "" || spec.Health != nil && len(spec.Health.Command) > 0 {
+			probe = func(ctx context.Context) error { return a.services.Probe(ctx, r.ID) }
+		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(r.Current.Paths)) {
 		if held[path] == "" {
@@ -150,13 +152,21 @@ func (a *agent) look(ctx context.Context, r *record.Record, status supervisor.St
 			break
 		}
 	}
-	if withHealth && found.Drift == "" && r.Pending == nil {
+	if withHealth && probe != nil && found.Drift == "" && r.Pending == nil {
 		if err := probeTwice(ctx, probe); err != nil {
 			a.learnSecrets(r.Current)
 			found.Unhealthy = redact.String(err.Error())
 		}
 	}
 	return found, nil
+}
+
+// directProbe is nil if there is no check.
+func directProbe(check *hostspec.Health, env health.Env) func(context.Context) error {
+	if check == nil {
+		return nil
+	}
+	return func(ctx context.Context) error { return health.Probe(ctx, *check, env) }
 }
 
 // probeTwice keeps one dropped request from planning a restart, and a check that hangs from holding up a plan.

@@ -3,7 +3,6 @@ package host
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"nxd/pkg/document"
@@ -72,6 +71,7 @@ type site struct {
 // Plan is pure, and linear in the number of entries.
 func (p *Provider) Plan(req *provider.PlanRequest) (*provider.Proposal, error) {
 	pl := plan(req)
+	pl.checkForgotten()
 	var problems []error
 	for _, id := range sortedKeys(pl.problems) {
 		problems = append(problems, pl.problems[id])
@@ -82,33 +82,14 @@ func (p *Provider) Plan(req *provider.PlanRequest) (*provider.Proposal, error) {
 	return &pl.proposal, nil
 }
 
-// withoutRenewed forgets what was seen on machines whose guests the plan reinstalls or replaces.
-func withoutRenewed(req *provider.PlanRequest) *provider.PlanRequest {
-	renewed := map[string]bool{}
-	for id := range req.Resources {
-		if entry := req.Deployment.Entries[id]; isMachine(id) && len(entry.DependsOn) > 0 {
-			if spec, err := machineSpec(req.Deployment, id); err == nil && unborn(&spec, req.Outputs) {
-				renewed[id] = true
-			}
-		}
-	}
-	if len(renewed) == 0 {
-		return req
-	}
-	gone := func(id string) bool { return renewed[machineOf(id)] }
-	out := *req
-	out.Strays, out.Resources = slices.DeleteFunc(slices.Clone(req.Strays), gone), maps.Clone(req.Resources)
-	maps.DeleteFunc(out.Resources, func(id string, _ document.Resource) bool { return gone(id) })
-	return &out
-}
-
 func plan(req *provider.PlanRequest) *planner {
-	req = withoutRenewed(req)
 	pl := &planner{
 		PlanRequest: req, problems: map[string]error{}, machines: map[string]*site{},
 		renamed: map[string]string{}, formerly: map[string]string{}, packages: map[string][]document.Change{},
 	}
 	pl.proposal.WeakPaths = map[string]document.WeakPath{}
+	pl.dropRenewed()
+	req = pl.PlanRequest
 	for _, id := range req.Strays {
 		if st, err := pl.stateOf(id); err == nil && st.RenamedFrom != "" {
 			pl.formerly[serviceOn(st.RenamedFrom, machineOf(id))] = id

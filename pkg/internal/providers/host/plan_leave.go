@@ -1,6 +1,7 @@
 package host
 
 import (
+	"maps"
 	"slices"
 
 	"nxd/pkg/document"
@@ -36,6 +37,49 @@ func (pl *planner) leave(id string, at *site, st *state) (*proposed, error) {
 		a.Summary = "stop and remove; it has no data"
 	}
 	return a, nil
+}
+
+// dropRenewed plans as empty the machines whose guests are reinstalled or replaced,
+// which removes all that is on them.
+func (pl *planner) dropRenewed() {
+	renewed := map[string]bool{}
+	for id := range pl.Resources {
+		if isMachine(id) && len(pl.Deployment.Entries[id].DependsOn) > 0 {
+			if spec, err := machineSpec(pl.Deployment, id); err == nil && unborn(&spec, pl.Outputs) {
+				renewed[id] = true
+			}
+		}
+	}
+	if len(renewed) == 0 {
+		return
+	}
+	gone := func(id string) bool { return renewed[machineOf(id)] }
+	req := *pl.PlanRequest
+	req.Strays, req.Resources = slices.DeleteFunc(slices.Clone(req.Strays), gone), maps.Clone(req.Resources)
+	for _, id := range slices.DeleteFunc(sortedKeys(req.Resources), func(id string) bool { return !gone(id) }) {
+		if st, err := pl.stateOf(id); err != nil {
+			pl.problems[id] = err
+		} else if st.Protect {
+			pl.problems[id] = fault.Refusef(fault.Protected, "%s: it is protected, and renewing its guest would remove it", id).Next("deploy it with protect = false first")
+		} else if st.Data != "" {
+			pl.warn("%s: its data in %s goes with the guest's system disk, unless it is on another", id, st.Data)
+		}
+		delete(req.Resources, id)
+	}
+	pl.PlanRequest = &req
+}
+
+// checkForgotten catches a mistyped --forget, where every roster was read.
+func (pl *planner) checkForgotten() {
+	for _, id := range pl.Intent.Forget {
+		_, known := pl.Deployment.Entries[id]
+		for _, at := range pl.machines {
+			known = known || slices.Contains(at.state.Host.Vanished, id)
+		}
+		if !known && pl.Deployment.Scope == nil && pl.Resources[id].Version == "" {
+			pl.problems[id] = fault.Inputf("--forget %s: neither the deployment nor any host's roster has this machine", document.Name(id)).Next("check the name")
+		}
+	}
 }
 
 // forget abandons dead machines. All that happens is that other hosts strike them from their rosters.

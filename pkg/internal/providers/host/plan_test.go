@@ -10,6 +10,7 @@ import (
 	"nxd/pkg/document"
 	"nxd/pkg/internal/agent/api"
 	"nxd/pkg/internal/agent/record"
+	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/hostspec"
 	"nxd/pkg/internal/seal"
 	"nxd/pkg/provider"
@@ -101,6 +102,23 @@ func TestChangesReadTheSameOnEveryHost(t *testing.T) {
 	}
 	if bytes != 2*1030 {
 		t.Errorf("%d bytes are to be sent, and each of two hosts lacks 1030", bytes)
+	}
+}
+
+func TestRenewingAGuestRespectsProtect(t *testing.T) {
+	d := fleet(t, 1, 1, 1)
+	machine, err := document.NewEntry(map[string]any{"local": true, "guest": "vm:a", "dependsOn": []string{"vm:a"}, "protect": true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.Entries["machine:m0"] = machine
+	req := request(t, d, d)
+	if _, err := new(Provider).Plan(req); !fault.Is(err, fault.Protected) {
+		t.Errorf("with the guest's instance unknown, got %v", err)
+	}
+	req.Outputs = document.Outputs{"vm:a": {"instance": {Value: "1"}}}
+	if proposal, err := new(Provider).Plan(req); err != nil || len(proposal.Actions) > 0 {
+		t.Errorf("with the guest as it is, got %+v, %v", proposal, err)
 	}
 }
 
