@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,11 +11,11 @@ import (
 	"nxd/pkg/document"
 	"nxd/pkg/internal/cli"
 	"nxd/pkg/internal/console"
-	"nxd/pkg/internal/hostspec"
 	"nxd/pkg/internal/seal"
+	"nxd/pkg/internal/testenv"
 )
 
-// fleet writes a deployment of machines that each run a chain of nine services.
+// fleet writes testenv.Fleet as a deployment.
 func fleet(tb testing.TB, entries int) (file string) {
 	tb.Helper()
 	check := func(err error) {
@@ -23,25 +24,9 @@ func fleet(tb testing.TB, entries int) (file string) {
 		}
 	}
 	closure := "/nix/store/" + strings.Repeat("0", 32) + "-app"
-	spec := &document.Spec{Name: "fleet", Entries: map[string]document.Entry{}}
-	for i := range entries {
-		machine := fmt.Sprint("m", i/10)
-		id, fields := "machine:"+machine, any(hostspec.Machine{SSH: &hostspec.SSH{Host: machine + ".example.org", HostKey: []string{"ssh-ed25519 AAAA"}}})
-		if n := i % 10; n > 0 {
-			service := struct {
-				hostspec.Service
-				DependsOn []string `json:"dependsOn,omitempty"`
-			}{Service: hostspec.Service{Closure: closure, Env: map[string]string{"PORT": fmt.Sprint(8000 + n), "NODE": machine}}}
-			if n > 1 {
-				service.DependsOn = []string{fmt.Sprintf("app:s%d@%s", n-1, machine)}
-			}
-			id, fields = fmt.Sprintf("app:s%d@%s", n, machine), service
-		}
-		var err error
-		spec.Entries[id], err = document.NewEntry(fields)
-		check(err)
-	}
-	d, err := seal.Deployment(spec, nil)
+	spec, err := document.Read("spec", bytes.NewReader(testenv.Fleet(entries, closure)))
+	check(err)
+	d, err := seal.Deployment(spec[0].Value.(*document.Spec), nil)
 	check(err)
 	d.Paths = map[string]document.StorePath{closure: {NarHash: "sha256-" + strings.Repeat("A", 43) + "=", NarSize: 1 << 20}}
 	sealed, err := document.New(d)
@@ -70,6 +55,7 @@ func TestAHundredThousandEntries(t *testing.T) {
 	}
 }
 
+// BenchmarkPlan is for profiling. `make bench` gives the published figures.
 func BenchmarkPlan(b *testing.B) {
 	for _, entries := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(entries), func(b *testing.B) {

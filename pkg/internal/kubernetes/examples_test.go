@@ -7,11 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/kubernetes/manifest"
@@ -61,26 +58,5 @@ func TestEnvironmentsWrittenForNixidy(t *testing.T) {
 		if json.Unmarshal(rendered, &got) != nil || json.Unmarshal(must(os.ReadFile(expected)), &want) != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %s", expected, rendered)
 		}
-	}
-}
-
-// BenchmarkApplications evaluates, renders and seals 200 applications of three objects each.
-func BenchmarkApplications(b *testing.B) {
-	if files := evaluate(b, "testdata/many.nix")["kubernetes-directory:prod"]; len(files) != 800 {
-		b.Fatalf("%d files", len(files))
-	}
-	var cpu time.Duration
-	var peak int64
-	for b.Loop() {
-		cmd := evalCommand(b, "testdata/many.nix")
-		if err := cmd.Run(); err != nil {
-			b.Fatal(err)
-		}
-		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-		peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-	}
-	b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
-	if runtime.GOOS == "linux" {
-		b.ReportMetric(float64(peak>>10), "peak-MiB")
 	}
 }

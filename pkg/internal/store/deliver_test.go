@@ -2,9 +2,7 @@ package store
 
 import (
 	"bytes"
-	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -212,35 +210,10 @@ func TestAfterGarbageCollectionHostsAndCachesServe(t *testing.T) {
 	})
 }
 
-// versions adds two paths of incompressible files, the second with a few scattered changes.
-func versions(t testing.TB, nix *testenv.Store, files, size, changes int) (v1, v2 string) {
-	dir := filepath.Join(t.TempDir(), "data-1.0")
-	name := func(i int) string { return fmt.Sprintf("%s/%d/%d", dir, i%100, i) }
-	source := rand.NewChaCha8([32]byte{})
-	for i := range files {
-		must(t, os.MkdirAll(filepath.Dir(name(i)), 0o755))
-		f, err := os.Create(name(i))
-		must(t, err)
-		_, err = io.CopyN(f, source, int64(size/files))
-		must(t, err, f.Close())
-	}
-	v1 = nix.Add(dir)
-	random := rand.New(source)
-	for range changes {
-		f, err := os.OpenFile(name(random.IntN(files)), os.O_WRONLY, 0)
-		must(t, err)
-		_, err = f.WriteAt([]byte("the hash of another store path"), random.Int64N(int64(size/files)))
-		must(t, err, f.Close())
-	}
-	renamed := strings.TrimSuffix(dir, "1.0") + "1.1"
-	must(t, os.Rename(dir, renamed))
-	return v1, nix.Add(renamed)
-}
-
 func TestARebuildTravelsAsADifference(t *testing.T) {
 	const size = 3 << 20
 	nix := testenv.NewStore(t).Use()
-	v1, v2 := versions(t, nix, 100, size, 5)
+	v1, v2 := nix.Versions(100, size, 5)
 	d := seal(t, Wanted{Now: []string{v1, v2}})
 	bothKinds(t, func(t *testing.T, m *machine) {
 		must(t, m.deploy(d, v1))
@@ -255,7 +228,7 @@ func TestARebuildTravelsAsADifference(t *testing.T) {
 
 func TestAFailedDifferenceFallsBackToTheWholePath(t *testing.T) {
 	nix := testenv.NewStore(t).Use()
-	v1, v2 := versions(t, nix, 1, 1<<20, 1)
+	v1, v2 := nix.Versions(1, 1<<20, 1)
 	d := seal(t, Wanted{Now: []string{v1, v2}})
 	bothKinds(t, func(t *testing.T, m *machine) {
 		must(t, m.deploy(d, v1))
