@@ -85,7 +85,7 @@ func TestImportBoundaries(t *testing.T) {
 			"the agent travels to every host and must stay small",
 		},
 		{
-			[]string{"nxd/cmd/nxd-eval", "nxd/cmd/nxd-approve"}, []string{internal + "transport", providers},
+			[]string{"nxd/cmd/nxd-eval", "nxd/cmd/nxd-approve"}, []string{internal + "transport", internal + "httpapi", providers + "/builtin"},
 			"evaluating and approving contact no managed system",
 		},
 		{
