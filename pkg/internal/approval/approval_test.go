@@ -80,3 +80,13 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestSignersWithBareCarriageReturns(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "signers")
+	if err := os.WriteFile(file, []byte("# the team\ralice ssh-ed25519 AAAA\r"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := LoadSigners(file); err == nil || !strings.Contains(err.Error(), "signers:1: a carriage return") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -64,7 +64,11 @@ func LoadSigners(name string) (*Signers, error) {
 		return nil, fault.Inputf("%s: %w", s.File, err).Next("give --signers an allowed_signers file")
 	}
 	for i, line := range strings.Split(string(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		if line = strings.TrimSpace(line); strings.Contains(line, "\r") {
+			// An editor would show two lines here, and OpenSSH would read one.
+			return nil, fault.Inputf("%s:%d: a carriage return is in the middle of the line", s.File, i+1).Next("save the file with LF or CRLF line endings")
+		}
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if err := s.add(line); err != nil {

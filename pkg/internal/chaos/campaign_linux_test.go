@@ -24,16 +24,16 @@ func TestMain(m *testing.M) { lab.Main(m) }
 
 // campaign is what the fleets share.
 type campaign struct {
-	seed     uint64
-	bin      string
-	store    *testenv.Store
-	closures []string
-	tally    *tally
+	seed      uint64
+	bin, sops string
+	store     *testenv.Store
+	closures  []string
+	tally     *tally
 }
 
 func TestCampaign(t *testing.T) {
 	lab.Need(t)
-	c := &campaign{seed: *seed, store: testenv.NewStore(t), tally: &tally{goal: *faults}}
+	c := &campaign{seed: *seed, store: testenv.NewStore(t), sops: testenv.Tool(t, "sops"), tally: &tally{goal: *faults}}
 	c.bin = pinCommands(t, "nxd-eval", "nxd-plan", "nxd-approve", "nxd-apply", "nxd-verify", "nxd-agent")
 	c.closures = strings.Fields(c.store.Build(fmt.Sprintf(
 		`builtins.genList (n: script "unit" ("# ${blob "ballast-${toString n}" 1024}" + %s)) %d`, nixString(program), closureCount)))

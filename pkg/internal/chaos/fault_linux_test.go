@@ -41,7 +41,7 @@ func isAgent(args []string) bool {
 }
 
 func isSSHSession(args []string) bool {
-	return strings.HasPrefix(args[0], "sshd") && strings.Contains(args[0], ": root")
+	return strings.HasPrefix(args[0], "sshd") && (strings.Contains(args[0], ": root") || strings.Contains(args[0], ": deploy"))
 }
 
 func kill(victims []process) (hit bool) {
@@ -77,12 +77,7 @@ func (f *fleet) strike(what fault, apply *os.Process, h *lab.Host) (repair func(
 		repair = func() { f.must(os.Remove(filler)) }
 	case crashHost:
 		f.must(h.PowerOff())
-		repair = func() {
-			f.must(h.Boot())
-			if h == f.systemd {
-				_, _ = h.Run("systemctl is-system-running --wait") // "degraded" will do
-			}
-		}
+		repair = func() { f.boot(h) }
 	}
 	if !hit {
 		return nil

@@ -32,7 +32,7 @@ type fleet struct {
 	lab    *lab.Lab
 	model  model
 	random *rand.Rand
-	// nix has Nix, bare has none and a disk that can fill, and systemd may be nil.
+	// nix has Nix and needs sudo, bare has none and a disk that can fill, and systemd may be nil.
 	nix, bare, systemd *lab.Host
 	watcher            *watcher
 	// diary tells the present round, for a failure's report.
@@ -44,7 +44,7 @@ func newFleet(t *testing.T, c *campaign, number int) *fleet {
 	f.state = statedir.Dir(filepath.Join(f.dir, "state"))
 	f.random = rand.New(rand.NewPCG(c.seed, uint64(2*number)))
 	f.model.random = rand.New(rand.NewPCG(c.seed, uint64(2*number+1)))
-	f.nix = f.lab.Add(fmt.Sprint("nix", number), lab.Options{})
+	f.nix = f.lab.Add(fmt.Sprint("nix", number), lab.Options{User: "deploy"})
 	f.bare = f.lab.Add(fmt.Sprint("bare", number), lab.Options{NoNix: true, Disk: "48M"})
 	if number%2 == 0 {
 		f.systemd = f.lab.Add(fmt.Sprint("systemd", number), lab.Options{NoNix: true, Systemd: true})
@@ -56,9 +56,23 @@ func newFleet(t *testing.T, c *campaign, number int) *fleet {
 		if h != f.systemd {
 			f.must(os.WriteFile(h.Path("/etc/rc.local"), []byte(boot), 0o755))
 		}
-		f.must(h.Boot())
+		f.boot(h)
 	}
+	recipient, err := os.ReadFile(f.lab.Identity + ".pub")
+	f.must(err)
+	encrypt := exec.Command(c.sops, "encrypt", "--age", strings.TrimSpace(string(recipient)), "--filename-override", "secrets.yaml", "--output", "secrets.yaml")
+	encrypt.Dir, encrypt.Stdin = f.dir, strings.NewReader("token: "+secretValue)
+	_, err = testenv.Output(encrypt)
+	f.must(err)
 	return f
+}
+
+func (f *fleet) boot(h *lab.Host) {
+	f.must(os.WriteFile(h.Path(bootFile), fmt.Appendf(nil, "boot%d\n", h.Boots()+1), 0o644))
+	f.must(h.Boot())
+	if h == f.systemd {
+		_, _ = h.Run("systemctl is-system-running --wait") // "degraded" will do
+	}
 }
 
 func (f *fleet) notef(format string, args ...any) {
@@ -81,7 +95,7 @@ func (f *fleet) command(name string, args ...string) *exec.Cmd {
 	cmd := f.store.Command(filepath.Join(f.bin, name), args...)
 	cmd.Dir = f.dir
 	cmd.Env = append(cmd.Env, "HOME="+f.dir, "XDG_CONFIG_HOME="+f.dir, "SSH_AUTH_SOCK=",
-		"NXD_STATE="+string(f.state), "NXD_SSH_IDENTITY="+f.lab.Identity)
+		"NXD_STATE="+string(f.state), "NXD_SSH_IDENTITY="+f.lab.Identity, "SOPS_AGE_SSH_PRIVATE_KEY_FILE="+f.lab.Identity)
 	return cmd
 }
 

@@ -11,12 +11,16 @@ import (
 const (
 	servicesPerFleet = 7
 	closureCount     = 8
+	secretValue      = "open-sesame"
+	// bootFile numbers a host's boots. systemd's sandbox hides the boot id that the lab gives it.
+	bootFile = "/etc/boot"
 )
 
 // program is every service. It reports to a FIFO, which works in systemd's
 // sandbox, on a full disk and behind a cut link, and leaves a file for each run.
 const program = `
-read -r boot </proc/sys/kernel/random/boot_id
+[ -z "$NXD_SECRETS_DIR" ] || [ "$TOKEN" = ` + secretValue + ` ] || exit 1
+read -r boot <` + bootFile + `
 place=${NXD_DATA_DIR%/*}; place=${place##*/}
 ready=$NXD_DATA_DIR/$VERSION.$place.$boot
 echo "$1 $SERIAL $VERSION $place $boot" >` + reportPipe + `
@@ -31,7 +35,7 @@ esac
 type service struct {
 	serial, version, closure int
 	instance, host           string
-	job, adopt               bool
+	job, adopt, secret       bool
 	needs                    []*service
 	movedFrom                string
 	// changed says that this round starts it or runs it.
@@ -86,6 +90,7 @@ func (m *model) create() {
 		serial: m.serials, version: m.round, closure: m.random.IntN(closureCount), changed: true,
 		instance: fmt.Sprint("s", m.serials), host: m.hosts[m.serials%len(m.hosts)], job: m.random.IntN(3) == 0,
 	}
+	s.secret = m.random.IntN(4) == 0
 	for _, earlier := range m.services {
 		if m.random.IntN(3) == 0 {
 			s.needs = append(s.needs, earlier)
@@ -110,6 +115,9 @@ func (s *service) entry(closures []string) serviceEntry {
 	e := serviceEntry{MovedFrom: s.movedFrom, Adopt: s.adopt}
 	e.Closure = closures[s.closure]
 	e.Env = map[string]string{"SERIAL": fmt.Sprint(s.serial), "VERSION": fmt.Sprint(s.version)}
+	if s.secret {
+		e.Secrets = map[string]hostspec.Secret{"token": {File: "secrets.yaml", Key: "token", Env: "TOKEN"}}
+	}
 	if e.Command = []string{"bin/unit", "start"}; s.job {
 		e.Type, e.Command[1] = "oneshot", "job"
 	} else {

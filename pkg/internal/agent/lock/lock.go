@@ -24,6 +24,9 @@ import (
 const (
 	// patience is how long to wait for a holder whose coordinator is gone.
 	patience = 10 * time.Minute
+	// echo is how long signs of life may arrive from a dead coordinator: when a
+	// link comes back, it delivers at once those that were sent while it was out.
+	echo = 1500 * time.Millisecond
 	// noteSize is fixed, so that rewriting the note needs no new space on a full disk.
 	noteSize = 1024
 )
@@ -67,7 +70,8 @@ func Acquire(ctx context.Context, path string, me Holder, waiting func(Holder)) 
 }
 
 func contend(ctx context.Context, file *os.File, me Holder, waiting func(Holder)) error {
-	var first note
+	var last note
+	var firstBeat time.Time
 	began, announced := time.Now(), false
 	for {
 		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
@@ -76,20 +80,25 @@ func contend(ctx context.Context, file *os.File, me Holder, waiting func(Holder)
 		}
 		var now note
 		if json.NewDecoder(io.NewSectionReader(file, 0, noteSize)).Decode(&now) != nil {
-			now = first // it is being written
+			now = last // it is being written
+		}
+		sameHolder := now.Holder == last.Holder
+		beat := sameHolder && now.Beats > last.Beats
+		if last = now; beat && firstBeat.IsZero() {
+			firstBeat = time.Now()
 		}
 		switch {
-		case now.Holder != first.Holder:
-			first = now
+		case !sameHolder:
+			firstBeat = time.Time{}
 		case now.Machine != "" && now.Run == me.Run && now.Machine != me.Machine:
 			return fault.Inputf("it is the same host as %s", now.Machine).Next("correct the address of one, or give each its own stateDir")
-		case now.Beats > first.Beats && now.Run != me.Run:
+		case beat && time.Since(firstBeat) > echo && now.Run != me.Run:
 			return fault.Refusef(fault.Locked, "run %s (%s) is changing this deployment here", now.Run, now.Who).
 				Next("wait for it to end, then plan again; the lock goes by itself if that run dies")
 		case time.Since(began) > patience:
 			return fault.Refusef(fault.Locked, "the agent is still finishing the work of run %s (%s)", now.Run, now.Who).
 				Next("apply again once it has ended")
-		case !announced && time.Since(began) > 2*time.Second:
+		case !announced && time.Since(began) > 4*time.Second:
 			announced = true
 			waiting(now.Holder)
 		}

@@ -35,6 +35,12 @@ func TestLiveHolderRefusesOthers(t *testing.T) {
 
 func TestHolderWithoutCoordinatorIsWaitedFor(t *testing.T) {
 	path, l := hold(t)
+	// The signs of life that a cut link held back arrive together.
+	time.AfterFunc(200*time.Millisecond, func() {
+		for range 12 {
+			l.Beat()
+		}
+	})
 	next, err := Acquire(t.Context(), path, Holder{Run: "second", Machine: "machine:a"}, func(holder Holder) {
 		if err := l.Close(); err != nil || holder.Run != "first" {
 			t.Errorf("waited for %+v: %v", holder, err)

@@ -5,6 +5,7 @@ package proc
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,9 @@ const SystemPath = "/run/wrappers/bin:/run/current-system/sw/bin:/usr/local/sbin
 
 // Find locates a tool. The PATH that sshd or sudo gives often lacks it.
 func Find(name string) (string, error) {
+	if filepath.IsAbs(name) && Executable(name) {
+		return name, nil
+	}
 	search := os.Getenv("PATH") + ":" + SystemPath + ":/nix/var/nix/profiles/default/bin"
 	for _, dir := range filepath.SplitList(search) {
 		if path := filepath.Join(dir, name); filepath.IsAbs(path) && Executable(path) {
@@ -35,6 +39,11 @@ func Executable(path string) bool {
 
 // Run runs a tool and gives its output. An error holds what the tool said.
 func Run(ctx context.Context, name string, args ...string) (string, error) {
+	return RunWith(ctx, nil, name, args...)
+}
+
+// RunWith is Run with a standard input.
+func RunWith(ctx context.Context, stdin io.Reader, name string, args ...string) (string, error) {
 	path, err := Find(name)
 	if err != nil {
 		return "", err
@@ -43,7 +52,7 @@ func Run(ctx context.Context, name string, args ...string) (string, error) {
 	var stderr Tail
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "SYSTEMD_COLORS=0")
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdin, &stdout, &stderr, time.Second
 	if err := cmd.Run(); err != nil {
 		if said := stderr.String(); said != "" {
 			err = fmt.Errorf("%w: %s", err, said)
@@ -61,9 +70,9 @@ func HasSystemd() bool {
 
 // Detach starts a program in its own session, holding nothing of this process's
 // connection. The channel is closed when it ends.
-func Detach(program string, args ...string) (<-chan struct{}, error) {
+func Detach(stdin io.Reader, program string, args ...string) (<-chan struct{}, error) {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = "/", []string{"PATH=" + os.Getenv("PATH")}
+	cmd.Stdin, cmd.Dir, cmd.Env = stdin, "/", []string{"PATH=" + os.Getenv("PATH")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err

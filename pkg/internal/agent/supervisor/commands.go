@@ -21,6 +21,7 @@ import (
 // Installed units name these subcommands of the agent, so they never change.
 const (
 	superviseCommand = "supervise"     // LAUNCH: be a service's monitor
+	restartCommand   = "restart-unit"  // LAUNCH: have systemd start a service
 	revealCommand    = "reveal"        // LAUNCH: decrypt a service's secrets for systemd to load
 	placeCommand     = "place-secrets" // DIR: decrypt a machine's secrets
 	ownCommand       = "own-data"      // DATA REFERENCE: give DATA to the owner of REFERENCE
@@ -39,6 +40,8 @@ func Main(args []string) (code int, ok bool) {
 	switch args[0] {
 	case superviseCommand:
 		err = withLaunch(args[1], supervise)
+	case restartCommand:
+		err = withLaunch(args[1], restartUnit)
 	case revealCommand:
 		err = withLaunch(args[1], func(l *launch) error { return l.reveal(0, 0) })
 	case placeCommand:

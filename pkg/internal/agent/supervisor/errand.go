@@ -19,7 +19,7 @@ func (s *Supervisor) StartErrand(ctx context.Context, errand string, args ...str
 		return err
 	}
 	if !proc.HasSystemd() {
-		_, err := proc.Detach(agent, args...)
+		_, err := proc.Detach(nil, agent, args...)
 		return err
 	}
 	unit := s.errandUnit(errand)

@@ -45,6 +45,7 @@ type launch struct {
 	Invocation string           `json:"invocation"`
 	Revision   string           `json:"revision,omitempty"`
 	At         time.Time        `json:"at"`
+	Boot       string           `json:"boot,omitempty"`
 	Argv       []string         `json:"argv"`
 	Spec       hostspec.Service `json:"spec"`
 	Secrets    vault.Sealed     `json:"secrets,omitempty"`
@@ -70,7 +71,7 @@ func (s *Supervisor) load(n name) (*launch, error) {
 func (l *launch) path(file string) string { return filepath.Join(l.Dir, "run", l.Name.String(), file) }
 
 func (l *launch) save() error {
-	l.At = time.Now()
+	l.At, l.Boot = time.Now(), bootID()
 	return proc.Save(l.path(launchFile), l)
 }
 

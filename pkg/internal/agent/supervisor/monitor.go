@@ -62,6 +62,12 @@ func supervise(l *launch) error {
 	if err := proc.AdoptOrphans(); err != nil {
 		return err
 	}
+	if l.isJob() {
+		if err := l.handOver(); err != nil {
+			m.log.note("nxd: the job was not started: " + err.Error() + "\n")
+			return err
+		}
+	}
 	defer func() {
 		_ = vault.Open(l.Dir).Conceal(l.Name.String())
 		_ = os.Remove(l.path(reportFile))
@@ -98,8 +104,9 @@ func (m *monitor) report(pid int) {
 	if err == nil {
 		err = os.Rename(path+".new", path)
 	}
-	if m.reported = m.reported || err == nil; !m.reported {
-		// The agent waits for the first report, so a full disk must end the start.
+	dropBaton()
+	if m.reported = m.reported || err == nil; !m.reported && !m.isJob() {
+		// The agent waits for a daemon's first report, so a full disk must end the start.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
 	}
 }

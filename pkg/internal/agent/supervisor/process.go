@@ -74,7 +74,12 @@ func (p process) spawn(ctx context.Context, l *launch) error {
 	if err != nil {
 		return err
 	}
-	ended, err := proc.Detach(agent, superviseCommand, l.path(launchFile))
+	baton, err := l.takeBaton()
+	if err != nil {
+		return err
+	}
+	ended, err := proc.Detach(baton, agent, superviseCommand, l.path(launchFile))
+	_ = baton.Close()
 	if err != nil {
 		return fmt.Errorf("start the monitor: %w", err)
 	}
@@ -99,6 +104,7 @@ func (p process) spawn(ctx context.Context, l *launch) error {
 }
 
 func (p process) remove(ctx context.Context, l *launch) error {
+	l.awaitBaton(ctx)
 	patience := time.Now().Add(l.stopTimeout() + 10*time.Second)
 	asked := 0
 	err := proc.Poll(ctx, func() (bool, error) {
@@ -141,9 +147,10 @@ func signalAll(pids []int, signal syscall.Signal) {
 	}
 }
 
-func (p process) inspect(_ context.Context, launches ...*launch) ([]activity, error) {
+func (p process) inspect(ctx context.Context, launches ...*launch) ([]activity, error) {
 	list := make([]activity, len(launches))
 	for i, l := range launches {
+		l.awaitBaton(ctx)
 		monitor, err := proc.Holder(l.path(lockFile))
 		if err != nil {
 			return nil, err
@@ -154,11 +161,16 @@ func (p process) inspect(_ context.Context, launches ...*launch) ([]activity, er
 		case monitor != 0 && l.isJob():
 			list[i] = activity{state: Running}
 		case monitor == 0 || !known:
-			list[i] = activity{state: Stopped}
+			h, err := l.handedOver()
+			if err != nil {
+				return nil, err
+			}
+			list[i] = activity{state: Stopped, withheld: h == nil}
 		case r.PID == 0 || !proc.Alive(r.PID):
 			list[i] = activity{state: Failed, pid: r.PID, detail: r.Ended}
 		default:
-			list[i] = activity{state: Running, pid: r.PID, detail: r.Ended}
+			// A launch is saved only once the monitor of the one before has gone.
+			list[i] = activity{state: Running, pid: r.PID, detail: r.Ended, begun: true}
 		}
 	}
 	return list, nil

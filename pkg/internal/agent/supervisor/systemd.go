@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"nxd/pkg/internal/agent/proc"
 )
@@ -119,10 +121,7 @@ func (d systemd) start(ctx context.Context, l, old *launch) error {
 		_ = systemctl(ctx, "reset-failed", service) // an earlier version's failure is not this one's
 		return systemctl(ctx, "restart", l.unit(".timer"))
 	}
-	if err := l.handOver(); err != nil {
-		return err
-	}
-	err := systemctl(ctx, "restart", service)
+	err := d.restart(ctx, l)
 	if err == nil && l.isJob() {
 		return l.setOutcome("")
 	}
@@ -139,6 +138,33 @@ func (d systemd) start(ctx context.Context, l, old *launch) error {
 	return errors.New("it " + states[0].ending())
 }
 
+// restart goes through a child, which sees the start through if the agent dies.
+func (d systemd) restart(ctx context.Context, l *launch) error {
+	agent, err := d.agent()
+	if err != nil {
+		return err
+	}
+	baton, err := l.takeBaton()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = baton.Close() }()
+	_, err = proc.RunWith(ctx, baton, agent, restartCommand, l.path(launchFile))
+	return err
+}
+
+// restartUnit is that child. It becomes systemctl.
+func restartUnit(l *launch) error {
+	program, err := proc.Find("systemctl")
+	if err == nil {
+		err = l.handOver()
+	}
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, []string{"systemctl", "--no-ask-password", "restart", "--", l.unit(".service")}, os.Environ())
+}
+
 func (d systemd) uninstall(ctx context.Context, l *launch) error {
 	_, err := uninstall(ctx, l.Dir, l.allUnits()...)
 	return err
@@ -153,7 +179,13 @@ func (d systemd) remove(ctx context.Context, l *launch) error {
 
 func (d systemd) inspect(ctx context.Context, launches ...*launch) ([]activity, error) {
 	var units []string
+	underway := map[*launch]bool{}
 	for _, l := range launches {
+		if l.isJob() {
+			underway[l] = l.batonHeld() // for as long as it runs
+		} else {
+			l.awaitBaton(ctx)
+		}
 		if units = append(units, l.unit(".service")); l.isTimer() {
 			units = append(units, l.unit(".timer"))
 		}
@@ -172,7 +204,9 @@ func (d systemd) inspect(ctx context.Context, launches ...*launch) ([]activity, 
 		if now.withheld, now.begun, err = l.progress(states[0]); err != nil {
 			return nil, err
 		}
-		now.state = stateOf(states[0], l.isJob())
+		if now.state = stateOf(states[0], l.isJob()); underway[l] {
+			now.state, now.withheld = Running, false
+		}
 		list, states = append(list, now), states[1:]
 	}
 	return list, nil
