@@ -37,6 +37,24 @@ let
         file = nxd.required file "The SOPS file to save the secret in.";
         key = nxd.required types.str "Its path in the file, with `/` between levels.";
       };
+      publicKey = types.either types.str types.path;
+      checkedFile = nxd.record {
+        url = nxd.optional types.str "Where the machine that applies the plan downloads it.";
+        file = nxd.optional file "A file on the machine that applies the plan.";
+        sha256 = nxd.optional types.str "The checksum of the URL's or the file's content, in hexadecimal.";
+        storePath = nxd.optional storePath "A derivation whose output is the file.";
+      };
+      # How an endpoint is reached. Pass it through `nxd.pinned`.
+      ssh =
+        let
+          hop = {
+            host = nxd.required types.str "A name or an IP address.";
+            port = nxd.optional types.port "The SSH port. The default is 22.";
+            user = nxd.optional types.str "The user to log in as. The default is the one in your ssh config.";
+            hostKey = nxd.required (types.either publicKey (types.listOf publicKey)) "The pinned Ed25519 host key, or the path of its `.pub` file.";
+          };
+        in
+        nxd.record (hop // { jump = nxd.optional (types.listOf (nxd.record hop)) "Hosts to pass through, nearest first."; });
       value = scalar "nxdValue" "string or { from, output }"
         (x: isString x || builtins.isAttrs x && builtins.attrNames x == [ "from" "output" ] && id.check x.from && isString x.output);
 
@@ -65,6 +83,10 @@ let
       fingerprint = nxd.optional types.str "Accept exactly the certificate with this SHA-256 fingerprint.";
       timeout = nxd.optional nxd.types.duration "How long one request may take. The default is 30s.";
     };
+
+    # Put the text of public keys in place of their paths.
+    readKeys = key: if builtins.isList key then map nxd.readKeys key else if isPath key then builtins.readFile key else key;
+    pinned = ssh: ssh // { hostKey = nxd.readKeys ssh.hostKey; } // lib.optionalAttrs (ssh ? jump) { jump = map nxd.pinned ssh.jump; };
 
     # Drops unset options, at every depth.
     prune = x:
