@@ -128,8 +128,13 @@ func (o *observer) read(ctx context.Context, ids []string) error {
 	var unstarted []document.Action
 	if o.applying != nil {
 		request.Applying = o.applying.Digest
+		// What follows an action that is still to do is too, as the creation in a replacement.
+		ahead := map[string]bool{}
 		for _, action := range o.applying.Actions {
-			if resource := o.found.Resources[action.Resource]; len(action.Renews) > 0 && meets(resource, &action) && !wrote(resource.WrittenBy, o.applying.Digest) {
+			if resource := o.found.Resources[action.Resource]; meets(resource, &action) && !wrote(resource.WrittenBy, o.applying.Digest) {
+				ahead[action.Resource] = true
+			}
+			if ahead[action.Resource] && len(action.Renews) > 0 {
 				unstarted = append(unstarted, action)
 			}
 		}

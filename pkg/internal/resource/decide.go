@@ -81,7 +81,11 @@ func (s *situation) mark(d *Diff) (*Mark, error) {
 	if s.marks == Marked {
 		m.DependsOn = slices.DeleteFunc(Sorted(s.Entry.Dependencies()), func(id string) bool { return id == s.EndpointID })
 	}
-	if !m.fit(s.room, s.marksProgress) {
+	room := s.room
+	if room > 0 && s.canReinstall && m.Notes[installNote] == "" {
+		room -= len(":n-" + escape(installNote+"="+Hash(""))) // what a reinstall adds
+	}
+	if !m.fit(room, s.marksProgress) {
 		return nil, fault.Inputf("%s: the mark does not fit in the %d characters that the system has for it", s.ID, s.room).
 			Next("give the entry a shorter id")
 	}

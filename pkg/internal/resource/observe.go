@@ -166,6 +166,10 @@ func (k *Kind[C, W, H]) observe(ctx context.Context, env Env, conn C, endpoint s
 			// No mark says which plan made it, so let Apply decide.
 			r.WrittenBy = into.applying
 		}
+		if m := rec.Mark; m != nil && m.Pending == document.Remove && m.Plan == shortPlan(into.applying) {
+			// The plan being resumed has given this guest up, and with it what its machine holds.
+			delete(r.Outputs, instanceOutput)
+		}
 		into.resources[id] = r
 		env.Outputs[id] = r.Outputs
 	}

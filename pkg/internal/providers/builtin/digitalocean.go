@@ -1,0 +1,5 @@
+package builtin
+
+import "nxd/pkg/internal/providers/digitalocean"
+
+func init() { constructors["digitalocean"] = digitalocean.New }
