@@ -13,6 +13,7 @@ import (
 	"nxd/pkg/internal/agent/supervisor"
 	"nxd/pkg/internal/agent/wire"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/pipesize"
 )
 
 const usage = `Usage: nxd-agent serve STATE-DIR DEPLOYMENT SUPERVISOR
@@ -63,5 +64,7 @@ func serve(config supervisor.Config) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	syscall.Umask(0o022)
+	// What does not fit in the pipe waits in sshd, which copies its whole buffer for each packet that it adds.
+	pipesize.Grow(os.Stdin, 4<<20)
 	return agent.Serve(ctx, config, os.Stdin, os.Stdout)
 }

@@ -12,12 +12,14 @@ import (
 )
 
 // tofu declares resources that OpenTofu makes by itself, with no provider to call.
+// Each has a block of its own, as each of nxd's entries has.
 func (s *shell) tofu(resources int) {
 	s.need("tofu")
-	s.write("main.tf", fmt.Appendf(nil, `resource "terraform_data" "app" {
-  count = %d
-  input = { PORT = 8000 + count.index %% 10, NODE = "m${floor(count.index / 10)}" }
-}`, resources))
+	var blocks []byte
+	for i := range resources {
+		blocks = fmt.Appendf(blocks, `resource "terraform_data" "s%d" { input = { PORT = "%d", NODE = "m%d" } }`+"\n", i, 8000+i%10, i/10)
+	}
+	s.write("main.tf", blocks)
 	s.run("tofu init")
 }
 

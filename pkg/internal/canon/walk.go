@@ -16,12 +16,7 @@ func valueEnd(text []byte, at int) int {
 	for ; at < len(text); at++ {
 		switch text[at] {
 		case '"':
-			for at++; text[at] != '"'; at++ {
-				if text[at] == '\\' {
-					at++
-				}
-			}
-			if depth == 0 {
+			if at = closingQuote(text, at); depth == 0 {
 				return at + 1
 			}
 		case '{', '[':
@@ -39,6 +34,21 @@ func valueEnd(text []byte, at int) int {
 		}
 	}
 	return at
+}
+
+// closingQuote gives the offset of the quote that ends the string at text[at:].
+func closingQuote(text []byte, at int) int {
+	for {
+		at += 1 + bytes.IndexByte(text[at+1:], '"')
+		before := at - 1
+		for text[before] == '\\' {
+			before--
+		}
+		// An odd number of backslashes escapes it.
+		if (at-before)%2 == 1 {
+			return at
+		}
+	}
 }
 
 // Part is a member of an object or an item of an array.

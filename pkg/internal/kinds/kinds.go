@@ -13,6 +13,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
+	"nxd/pkg/internal/canon"
 	"nxd/pkg/internal/shape"
 	"nxd/pkg/internal/suggest"
 	"nxd/schema"
@@ -33,8 +34,13 @@ type Kind struct {
 	schema shape.Schema
 }
 
-// Check gives what is wrong with an entry, as a canon.Tree.
-func (k *Kind) Check(entry any) []shape.Problem { return k.schema.Check(entry) }
+// Check gives what is wrong with an entry's canonical text.
+func (k *Kind) Check(entry []byte) []shape.Problem {
+	if k.External {
+		return k.schema.Check(canon.Tree(entry))
+	}
+	return k.schema.CheckText(entry)
+}
 
 // Set is the built-in kinds and one deployment's external ones.
 type Set struct {

@@ -99,23 +99,27 @@ func (g *Graph) inspectEntry(set *kinds.Set, id string) (*Facts, []error) {
 		return nil, []error{g.problem(id, "%v", err).
 			Next("a service's id ends in @<machine>; an external provider's kinds need its nxd-provider-<name> on PATH")}
 	}
-	tree, err := treeOf(g.entries[id])
+	text, err := canonical(g.entries[id])
 	if err != nil {
 		return nil, []error{g.problem(id, "%v", err)}
 	}
 	var errs []error
-	for _, p := range kind.Check(tree) {
+	for _, p := range kind.Check(text) {
 		errs = append(errs, g.problem(id, "%s", p).Next("correct the entry; schema/kinds/%s.json lists its fields", kind.Name))
 	}
 	if errs != nil {
 		return nil, errs
 	}
-	return (&reader{Facts: Facts{Kind: kind}}).read(id, g.entries[id], tree), nil
+	return (&reader{Facts: Facts{Kind: kind}}).read(id, g.entries[id], canon.Tree(text)), nil
+}
+
+func canonical(entry document.Entry) ([]byte, error) {
+	text, _ := entry.MarshalJSON()
+	return canon.Form(text)
 }
 
 func treeOf(entry document.Entry) (any, error) {
-	text, _ := entry.MarshalJSON()
-	text, err := canon.Form(text)
+	text, err := canonical(entry)
 	if err != nil {
 		return nil, err
 	}

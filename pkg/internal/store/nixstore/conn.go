@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"nxd/pkg/internal/pipesize"
 )
 
 // The protocol of `nix-store --serve`, at a version that every supported Nix speaks.
@@ -56,7 +58,7 @@ func dial(cmd *exec.Cmd) (*conn, error) {
 		return nil, err
 	}
 	if pipe, ok := stdin.(*os.File); ok {
-		widen(pipe)
+		pipesize.Grow(pipe, 1<<20) // a whole block of an archive
 	}
 	c.stdin, c.w, c.r = stdin, bufio.NewWriterSize(stdin, 128<<10), bufio.NewReaderSize(stdout, 64<<10)
 	c.send(clientMagic, version)

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package nixstore
-
-import "os"
-
-func widen(*os.File) {}
