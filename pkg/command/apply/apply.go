@@ -71,7 +71,7 @@ func (o *options) run(ctx context.Context, env *cli.Env) error {
 	}
 	log, err := journal.Begin(env.State, "nxd-apply", journal.Subject{
 		Name: plan.Deployment.Name, Digest: plan.Digest, Deployment: content,
-		Risk: plan.Risk, Actions: len(plan.Actions), Destroy: plan.Intent.Destroy,
+		Risk: plan.Risk, Actions: len(plan.Actions), Destroy: plan.Intent.Destroy, Scoped: plan.Deployment.Scope != nil,
 	})
 	if err != nil {
 		return err

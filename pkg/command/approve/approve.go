@@ -118,7 +118,7 @@ func (o *options) approve(env *cli.Env, plan *document.Plan, lifetime time.Durat
 	if err != nil {
 		return nil, err
 	}
-	principal := cmp.Or(o.Principal, signers.Principal(key.PublicKey(), time.Now()), approval.LocalPrincipal())
+	principal := cmp.Or(o.Principal, signers.Principal(key.PublicKey(), time.Now()), signers.Unlisted(key.PublicKey()))
 	return approval.Sign(plan, key, principal, time.Now().Add(lifetime))
 }
 

@@ -11,6 +11,7 @@ import (
 	"nxd/pkg/internal/cli"
 	"nxd/pkg/internal/draft"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/hostspec"
 	"nxd/pkg/internal/scope"
 	"nxd/pkg/internal/seal"
 	"nxd/pkg/internal/secrets/sealed"
@@ -54,7 +55,7 @@ func (s *sealer) inspect(selectors []string) (*seal.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkBuilders(); err != nil || len(selectors) == 0 {
+	if err := errors.Join(s.checkNames(graph.Order), s.checkBuilders()); err != nil || len(selectors) == 0 {
 		return graph, err
 	}
 	ids, err := scope.Filter{Scope: s.Spec.Scope, Entries: entries}.Match(selectors)
@@ -72,6 +73,18 @@ func (s *sealer) inspect(selectors []string) (*seal.Graph, error) {
 	}
 	maps.DeleteFunc(entries, func(id string, _ document.Entry) bool { return !needed[id] })
 	return seal.Inspect(s.Place, entries, s.Kinds)
+}
+
+// checkNames gives the first id that no host could hold.
+func (s *sealer) checkNames(ids []string) error {
+	for _, id := range ids {
+		if kind := document.Kind(id); kind == "machine" || kind == "service" {
+			if err := hostspec.CheckName(s.Spec.Name, id); err != nil {
+				return fmt.Errorf("%s: %.120s: %w", s.Place, id, err)
+			}
+		}
+	}
+	return nil
 }
 
 func (s *sealer) checkBuilders() error {

@@ -194,7 +194,7 @@ func (o *options) applied(env *cli.Env) (*document.Deployment, error) {
 		return nil, noRuns(env)
 	case len(env.Args) > 0 && env.Args[0] == "previous":
 		name := run.Name
-		if run = history.Previous(run); run == nil {
+		if run = history.Previous(env.State, run); run == nil {
 			return nil, fault.Inputf("no earlier run of %s succeeded with another deployment", name).
 				Next("name a run from nxd-journal list, or ask the hosts: nxd-journal recover --before last FILE")
 		}
@@ -204,7 +204,10 @@ func (o *options) applied(env *cli.Env) (*document.Deployment, error) {
 		return nil, err
 	}
 	if run.Destroy {
-		env.Warn("the run " + run.ID + " destroyed this deployment")
+		env.Warn("the run " + run.ID + " destroyed what this file describes")
+	}
+	if plan.Deployment.Scope != nil {
+		env.Warn("the run " + run.ID + " covered only part of the deployment, and so does this file; nxd-journal recover reads all of it from the hosts")
 	}
 	return &plan.Deployment, nil
 }

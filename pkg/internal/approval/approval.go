@@ -17,6 +17,8 @@ import (
 	"nxd/pkg/internal/fault"
 )
 
+const timeLayout = "2006-01-02T15:04:05.000Z"
+
 // message is what a signature covers: every other field.
 func message(a document.Approval) ([]byte, error) {
 	a.Signature = ""
@@ -28,7 +30,7 @@ func Sign(plan *document.Plan, key ssh.Signer, principal string, expires time.Ti
 	a := document.Approval{
 		Format: document.ApprovalFormat, Digest: plan.Digest, Principal: principal, Risk: document.HighestRisk(plan.Actions),
 		// With milliseconds, approving the same plan twice gives two approvals, which tells a second deploy from a replay.
-		Expires: expires.UTC().Format("2006-01-02T15:04:05.000Z"),
+		Expires: expires.UTC().Format(timeLayout),
 	}
 	text, err := message(a)
 	if err != nil {
@@ -99,7 +101,7 @@ func (s *Signers) checkOne(plan *document.Plan, a *document.Approval, now time.T
 		return "", "", err
 	}
 	if expires, err := time.Parse(time.RFC3339, a.Expires); err != nil || !now.Before(expires) {
-		return "", "", fault.Refusef(fault.Expired, "%s's approval expired at %s by the approver's clock; this machine's clock says %s", principal, a.Expires, now.UTC().Format(time.RFC3339)).
+		return "", "", fault.Refusef(fault.Expired, "%s's approval expired at %s by the approver's clock; this machine's clock says %s", principal, a.Expires, now.UTC().Format(timeLayout)).
 			Next("%s; a run that was cut short then resumes", again)
 	}
 	if risk := document.HighestRisk(plan.Actions); risk.Rank() > a.Risk.Rank() {
@@ -122,7 +124,7 @@ func (s *Signers) identify(key ssh.PublicKey, claimed string, now time.Time) (st
 	if slices.ContainsFunc(lines, func(line signer) bool { return matchList(line.principals, claimed) }) {
 		return cmp.Or(listed, claimed), nil
 	}
-	if listed == "" || slices.ContainsFunc(s.lines, func(line signer) bool { return slices.Contains(line.principals, claimed) }) {
+	if listed == "" || s.names(claimed) {
 		return "", fault.Refusef(fault.UnknownSigner, "%s does not list %s as a key of %s", s.File, fingerprint, claimed).
 			Next("approve again with --principal set to the name that the file gives this key")
 	}

@@ -39,6 +39,15 @@ func LocalPrincipal() string {
 	}, name+"@"+host)
 }
 
+// Unlisted names the holder of a key that the file lacks. It avoids a name that
+// is another key's, since the applying side would take that for impersonation.
+func (s *Signers) Unlisted(key ssh.PublicKey) string {
+	if name := LocalPrincipal(); !s.names(name) {
+		return name
+	}
+	return ssh.FingerprintSHA256(key)
+}
+
 // Enrol makes a key and the default signers file, unless that file exists. It
 // gives a sentence for the operator if it did.
 func Enrol() (string, error) {

@@ -14,6 +14,7 @@ import (
 
 	"nxd/pkg/document"
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/home"
 	"nxd/pkg/internal/sshkeys"
 	"nxd/pkg/internal/textfile"
 )
@@ -33,13 +34,7 @@ type signer struct {
 }
 
 // ConfigDir holds the default signers file and key.
-func ConfigDir() string {
-	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
-		return filepath.Join(dir, "nxd")
-	}
-	home, _ := os.UserHomeDir()
-	return filepath.Join(home, ".config", "nxd")
-}
+func ConfigDir() string { return filepath.Join(home.Config(), "nxd") }
 
 // DefaultSigners is the file that counts when none is named.
 func DefaultSigners() string { return filepath.Join(ConfigDir(), "allowed_signers") }
@@ -155,6 +150,11 @@ func (s *Signers) listing(key ssh.PublicKey, now time.Time) []signer {
 	return slices.DeleteFunc(slices.Clone(s.lines), func(line signer) bool {
 		return !sshkeys.Same(line.key, key) || now.Before(line.after) || !line.before.IsZero() && now.After(line.before)
 	})
+}
+
+// names reports whether any line has this very principal.
+func (s *Signers) names(principal string) bool {
+	return slices.ContainsFunc(s.lines, func(line signer) bool { return slices.Contains(line.principals, principal) })
 }
 
 // Principal gives the first plain name that the file has for a key, or "".

@@ -43,18 +43,6 @@ func (h History) Current(name string) *Run {
 	return nil
 }
 
-// Previous gives the latest run that succeeded in deploying something other
-// than what current did, or nil. A failed release is never one to go back to.
-func (h History) Previous(current *Run) *Run {
-	for _, run := range slices.Backward(h) {
-		if run.ID < current.ID && run.Name == current.Name && run.Status == Succeeded && !run.Destroy &&
-			(run.Deployment != current.Deployment || current.Destroy) {
-			return run
-		}
-	}
-	return nil
-}
-
 // Spent reports whether each of the approvals has already seen its plan through.
 func (h History) Spent(approvals []*document.Approval) bool {
 	used := map[document.Approval]bool{}
@@ -98,7 +86,7 @@ func (h History) Prune(state statedir.Dir, keep int, unapplied bool) (pruned Pru
 	for i, run := range h {
 		kept[run] = kept[run] || i >= len(h)-keep || run.Status == Running
 		if current := h.Current(run.Name); current == run {
-			kept[current], kept[h.Previous(current)] = true, true
+			kept[current], kept[h.Previous(state, current)] = true, true
 		}
 	}
 	// wanted says, for the digest of each plan and deployment, whether a kept run has it.

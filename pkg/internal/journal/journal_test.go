@@ -90,7 +90,7 @@ func TestPreviousAndPrune(t *testing.T) {
 		record(t, state, Subject{Name: step.name, Deployment: "sha256-" + step.deployment}, step.cause)
 		must(0, state.Make(state.Roots("sha256-"+step.deployment)))
 		history, got := must(Load(state, nil)), ""
-		if run := history.Previous(history.Current("")); run != nil {
+		if run := history.Previous(state, history.Current("")); run != nil {
 			got = strings.TrimPrefix(run.Deployment, "sha256-")
 		}
 		if got != step.previous {
@@ -136,7 +136,7 @@ func TestAStoredJournalOpensWhole(t *testing.T) {
 		t.Errorf("%+v", checkup)
 	}
 	history := must(Load(state, func(problem string) { t.Error(problem) }))
-	previous := history.Previous(history.Current("prod"))
+	previous := history.Previous(state, history.Current("prod"))
 	if plan := must(OpenPlan(state, previous)); len(plan.Actions) != 3 || history[1].Code != "no-approval" || !history.Spent(previous.Approvals) {
 		t.Errorf("previous is %+v", previous)
 	}

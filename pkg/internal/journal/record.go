@@ -71,6 +71,8 @@ type Subject struct {
 	Risk       document.Risk `json:"risk,omitempty"`
 	Actions    int           `json:"actions,omitempty"`
 	Destroy    bool          `json:"destroy,omitempty"`
+	// Scoped says that the plan covers only part of the deployment.
+	Scoped bool `json:"scoped,omitempty"`
 }
 
 // encode sets the record's Hash and gives its line.

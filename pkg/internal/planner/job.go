@@ -129,7 +129,7 @@ func (j *Job) Requests(ids []string, resources map[string]document.Resource, out
 			}
 		}
 	}
-	filter := j.filter()
+	filter, awaited := j.filter(), j.awaited()
 	for id, resource := range resources {
 		request := requests[resource.Provider]
 		if request == nil {
@@ -137,7 +137,7 @@ func (j *Job) Requests(ids []string, resources map[string]document.Resource, out
 		}
 		_, hasEntry := j.Deployment.Entries[id]
 		parent := document.Parent(id, document.Entry{Provider: resource.Parent})
-		stray := !hasEntry && (parent == "" || related[parent]) && filter.ContainsUnder(id, parent)
+		stray := !hasEntry && !awaited[id] && (parent == "" || related[parent]) && filter.ContainsUnder(id, parent)
 		if stray {
 			request.Strays = append(request.Strays, id)
 		}
@@ -149,6 +149,18 @@ func (j *Job) Requests(ids []string, resources map[string]document.Resource, out
 		slices.Sort(request.Strays)
 	}
 	return requests
+}
+
+// awaited holds the old ids of entries that are out of scope. A later plan
+// renames those resources, so this one must not remove them.
+func (j *Job) awaited() map[string]bool {
+	old, filter := map[string]bool{}, j.filter()
+	for id, entry := range j.Deployment.Entries {
+		if entry.MovedFrom != "" && !filter.Contains(id) {
+			old[entry.MovedFrom] = true
+		}
+	}
+	return old
 }
 
 // Needed gives ids with the entries that must be read for their sake: the

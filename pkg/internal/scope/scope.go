@@ -149,7 +149,7 @@ func (f Filter) Match(selectors []string) ([]string, error) {
 			return nil, fault.Inputf("the selector %q matches nothing within this document's scope", selectors[i]).Next("start from the whole deployment")
 		}
 		return nil, fault.Inputf("the selector %q matches nothing%s", selectors[i], suggest.Hint(selectors[i], maps.Keys(known))).
-			Next("give an entry id, a machine, an instance, @tag or a glob")
+			Next("give an entry id, a machine, an instance, @tag or a glob; to remove what is no longer an entry, select its machine or endpoint")
 	}
 	slices.Sort(ids)
 	return ids, nil

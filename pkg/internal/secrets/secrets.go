@@ -102,7 +102,7 @@ func (s *Store) holding(d *document.Deployment, ref document.Secret) (*sealed.Fi
 		return nil, err
 	}
 	return nil, fault.Refusef(fault.SecretMismatch, "%s: the encrypted value differs from the one that was planned", place).
-		Next("evaluate and plan again, or restore the file")
+		Next("restore the file, or evaluate and plan again; a rollback can instead leave today's values, with nxd-plan --keep-secrets")
 }
 
 // keptCopy gives nil if there is none.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/home"
 )
 
 const agentTimeout = 10 * time.Second
@@ -118,7 +119,7 @@ func (r *Ring) Find(s Search) ([]*Key, error) {
 func usualFiles() []string {
 	var files []string
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk"} {
-		files = append(files, filepath.Join(os.Getenv("HOME"), ".ssh", name))
+		files = append(files, filepath.Join(home.Dir(), ".ssh", name))
 	}
 	return files
 }

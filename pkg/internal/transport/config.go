@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"nxd/pkg/internal/fault"
+	"nxd/pkg/internal/home"
 	"nxd/pkg/internal/sshkeys"
 )
 
@@ -39,7 +40,7 @@ var (
 
 func readUserConfig() (userConfig, error) {
 	var config userConfig
-	err := config.read(filepath.Join(os.Getenv("HOME"), ".ssh", "config"), nil, 0)
+	err := config.read(filepath.Join(home.Dir(), ".ssh", "config"), nil, 0)
 	return config, err
 }
 
@@ -108,7 +109,7 @@ func matchPatterns(args []string) (lists [][]string) {
 func includedFiles(patterns []string) (files []string) {
 	for _, pattern := range patterns {
 		if pattern = expandHome(pattern); !filepath.IsAbs(pattern) {
-			pattern = filepath.Join(os.Getenv("HOME"), ".ssh", pattern)
+			pattern = filepath.Join(home.Dir(), ".ssh", pattern)
 		}
 		found, _ := filepath.Glob(pattern)
 		for _, file := range found {
@@ -172,14 +173,14 @@ func expandPath(value, host string, port int, login string) string {
 			local = me.Username
 		}
 	}
-	tokens := strings.NewReplacer("%%", "%", "%d", os.Getenv("HOME"), "%h", host, "%n", host,
+	tokens := strings.NewReplacer("%%", "%", "%d", home.Dir(), "%h", host, "%n", host,
 		"%p", strconv.Itoa(port), "%r", login, "%u", local)
 	return tokens.Replace(os.ExpandEnv(expandHome(value)))
 }
 
 func expandHome(file string) string {
 	if rest, ok := strings.CutPrefix(file, "~/"); ok {
-		return filepath.Join(os.Getenv("HOME"), rest)
+		return filepath.Join(home.Dir(), rest)
 	}
 	return file
 }

@@ -148,8 +148,11 @@ func (pl *planner) resolveDoubt(a *proposed, id string, entry document.Entry) {
 func (pl *planner) predecessor(a *proposed, id string, at *site, st *state) (*state, error) {
 	// An older deployment knows nothing of a later rename, so going back undoes it unasked.
 	from := cmp.Or(pl.Entries[id].MovedFrom, pl.formerly[id])
-	if from == "" || st.Entry != nil {
+	if st.Entry != nil {
 		return st, nil
+	}
+	if from == "" {
+		return st, pl.checkRenamedAway(id, at)
 	}
 	if document.Kind(from) != "service" {
 		return nil, fault.Inputf("movedFrom: %s is not a service", from).Next("write it like old:%s", strings.SplitN(id, ":", 2)[1])
@@ -178,6 +181,17 @@ func (pl *planner) predecessor(a *proposed, id string, at *site, st *state) (*st
 	pl.renamed[from] = id
 	a.From, a.FromExpect = from, recordVersion(pl.Resources[from].Version)
 	return old, nil
+}
+
+// checkRenamedAway refuses to start a service afresh while it runs, with its
+// data, under a later name that the scope keeps from being renamed back.
+func (pl *planner) checkRenamedAway(id string, at *site) error {
+	name := at.state.Host.Renamed[record.Name(id)]
+	if _, named := pl.Deployment.Entries[serviceOn(name, at.id)]; name == "" || named {
+		return nil
+	}
+	return fault.Inputf("it was renamed to %s, which has its data and is out of scope", name).
+		Next("select the whole machine: --select %s", document.Name(at.id))
 }
 
 // triggersOf digests the content of each entry whose changes restart a service.

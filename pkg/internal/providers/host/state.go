@@ -61,6 +61,8 @@ type facts struct {
 	System     *activation.State `json:"system,omitempty"`
 	// Vanished lists the machines in the host's roster that the deployment lacks.
 	Vanished []string `json:"vanished,omitempty"`
+	// Renamed gives the name of each renamed service, by the one that it had before.
+	Renamed map[string]string `json:"renamed,omitempty"`
 }
 
 // live reports whether the deployment owns something here.
@@ -75,6 +77,12 @@ func (s *sighting) facts() *facts {
 	f := &facts{Platform: s.Platform, Supervisor: s.Supervisor, Unwritable: s.unwritable, Held: s.Held, System: s.System}
 	if s.Trust != nil {
 		f.Policy = &s.Trust.Policy
+	}
+	f.Renamed = map[string]string{}
+	for i := range s.Records {
+		if r := &s.Records[i]; r.Current != nil && r.Current.RenamedFrom != "" {
+			f.Renamed[r.Current.RenamedFrom] = record.Name(r.ID)
+		}
 	}
 	return f
 }
