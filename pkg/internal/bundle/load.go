@@ -157,7 +157,7 @@ func readIndex(r io.Reader, plan *document.Plan) (listed index, err error) {
 		return listed, fmt.Errorf("was made for the plan %.80q, not for %s", listed.Plan, plan.Digest)
 	}
 	want, err := contents(plan)
-	if err == nil && !(slices.Equal(listed.Paths, want.Paths) && slices.Equal(listed.SecretFiles, want.SecretFiles) && slices.Equal(listed.Agents, want.Agents)) {
+	if err == nil && (!slices.Equal(listed.Paths, want.Paths) || !slices.Equal(listed.SecretFiles, want.SecretFiles) || !slices.Equal(listed.Agents, want.Agents)) {
 		err = errors.New("does not list what the plan needs")
 	}
 	return listed, err

@@ -33,7 +33,7 @@ func (h *handlers[C]) Prepare(ctx context.Context, req *provider.PrepareRequest)
 			return fmt.Errorf("%s: %w", a.Resource, err)
 		}
 		connect := func() (C, error) { return h.connect(ctx, env, ref.EndpointID) }
-		if err := k.prepare(ctx, env, connect, ref, a); err != nil {
+		if err := k.Preflight(ctx, env, connect, ref, a); err != nil {
 			return fmt.Errorf("%s: %w", a.Resource, err)
 		}
 	}
@@ -60,7 +60,7 @@ func readable(ctx context.Context, env Env, a document.Action) error {
 	return nil
 }
 
-func (k *Kind[C, W, H]) prepare(ctx context.Context, env Env, connect func() (C, error), ref Ref, a document.Action) error {
+func (k *Kind[C, W, H]) Preflight(ctx context.Context, env Env, connect func() (C, error), ref Ref, a document.Action) error {
 	t, err := newTarget[W](ref)
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (h *handlers[C]) Apply(ctx context.Context, req *provider.ApplyRequest) (*p
 	if err != nil {
 		return nil, err
 	}
-	return k.apply(ctx, env, conn, ref, req)
+	return k.Apply(ctx, env, conn, ref, req)
 }
 
 // job is one action being applied. Its situation follows the resource as it changes.
@@ -105,13 +105,13 @@ type job[C, W, H any] struct {
 	changed  bool
 }
 
-func (k *Kind[C, W, H]) apply(ctx context.Context, env Env, conn C, ref Ref, req *provider.ApplyRequest) (*provider.Applied, error) {
+func (k *Kind[C, W, H]) Apply(ctx context.Context, env Env, conn C, ref Ref, req *provider.ApplyRequest) (*provider.Applied, error) {
 	t, err := newTarget[W](ref)
 	if err != nil {
 		return nil, err
 	}
 	j := &job[C, W, H]{
-		situation: situation{traits: k.traits(), Ref: ref, deployment: env.Deployment, compare: k.compare},
+		situation: situation{traits: k.Traits(), Ref: ref, deployment: env.Deployment, compare: k.Compare},
 		kind:      k, plan: shortPlan(req.Run.Digest),
 		call: Call[C, W, H]{Env: env, Target: *t, Conn: conn, Action: req.Action, Log: req.Log},
 	}

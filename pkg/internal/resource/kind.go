@@ -192,14 +192,15 @@ func (c *Call[C, W, H]) Changed(fields ...string) bool {
 	return slices.ContainsFunc(c.Changes, func(change document.Change) bool { return slices.Contains(fields, change.Field) })
 }
 
-// AnyKind is a *Kind with any W and H.
+// AnyKind is a *Kind with any W and H. Only this package calls its methods. They
+// are exported because linters take a generic type's unexported ones for dead code.
 type AnyKind[C any] interface {
-	traits() traits
-	observe(ctx context.Context, env Env, conn C, endpoint string, into *survey) error
-	compare(d *Diff, state json.RawMessage) error
-	locks(ref Ref, state json.RawMessage) ([]document.Lock, error)
-	prepare(ctx context.Context, env Env, connect func() (C, error), ref Ref, action document.Action) error
-	apply(ctx context.Context, env Env, conn C, ref Ref, req *provider.ApplyRequest) (*provider.Applied, error)
+	Traits() traits
+	Survey(ctx context.Context, env Env, conn C, endpoint string, into *survey) error
+	Compare(d *Diff, state json.RawMessage) error
+	LocksFor(ref Ref, state json.RawMessage) ([]document.Lock, error)
+	Preflight(ctx context.Context, env Env, connect func() (C, error), ref Ref, action document.Action) error
+	Apply(ctx context.Context, env Env, conn C, ref Ref, req *provider.ApplyRequest) (*provider.Applied, error)
 }
 
 // traits is what planning needs to know of a kind.
@@ -214,7 +215,7 @@ type traits struct {
 	canReinstall, canReissue, marksProgress bool
 }
 
-func (k *Kind[C, W, H]) traits() traits {
+func (k *Kind[C, W, H]) Traits() traits {
 	t := traits{
 		name: k.Name, removeNote: k.RemoveNote, marks: k.Marks, room: k.MarkRoom, outputs: k.Outputs, guest: k.Guest,
 		matchesByName: k.Match == nil,
@@ -268,7 +269,7 @@ func decodePair[W, H any](ref Ref, state json.RawMessage) (t *Target[W], have H,
 	return t, have, err
 }
 
-func (k *Kind[C, W, H]) compare(d *Diff, state json.RawMessage) error {
+func (k *Kind[C, W, H]) Compare(d *Diff, state json.RawMessage) error {
 	t, have, err := decodePair[W, H](d.Ref, state)
 	if err != nil {
 		return err
@@ -280,7 +281,7 @@ func (k *Kind[C, W, H]) compare(d *Diff, state json.RawMessage) error {
 	return d.err
 }
 
-func (k *Kind[C, W, H]) locks(ref Ref, state json.RawMessage) ([]document.Lock, error) {
+func (k *Kind[C, W, H]) LocksFor(ref Ref, state json.RawMessage) ([]document.Lock, error) {
 	if k.Locks == nil {
 		return nil, nil
 	}

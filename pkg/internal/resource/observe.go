@@ -108,14 +108,14 @@ func (h *handlers[C]) survey(ctx context.Context, subject provider.Subject, endp
 		return err
 	}
 	for _, k := range h.system.Kinds {
-		if err := k.observe(ctx, env, conn, endpoint, into); err != nil {
+		if err := k.Survey(ctx, env, conn, endpoint, into); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (k *Kind[C, W, H]) observe(ctx context.Context, env Env, conn C, endpoint string, into *survey) error {
+func (k *Kind[C, W, H]) Survey(ctx context.Context, env Env, conn C, endpoint string, into *survey) error {
 	// Entries out of scope are matched too, so that what is theirs is no stray.
 	targets := map[string]*Target[W]{}
 	query := &Query[C, W]{Env: env, Conn: conn}

@@ -36,8 +36,8 @@ func (h *handlers[C]) situations(req *provider.PlanRequest) ([]*situation, error
 			return nil, err
 		}
 		all = append(all, &situation{
-			traits: k.traits(), Ref: newRef(&req.Subject, id, endpoint), deployment: req.Deployment, intent: req.Intent,
-			found: found, version: req.Resources[id].Version, compare: k.compare, offers: h.offers,
+			traits: k.Traits(), Ref: newRef(&req.Subject, id, endpoint), deployment: req.Deployment, intent: req.Intent,
+			found: found, version: req.Resources[id].Version, compare: k.Compare, offers: h.offers,
 		})
 	}
 	return all, nil
@@ -49,7 +49,7 @@ func (h *handlers[C]) offers(id string) (plain []string, secret string, known bo
 	if k == nil {
 		return nil, "", false
 	}
-	return k.traits().installOutputs(), k.traits().secretOutput, true
+	return k.Traits().installOutputs(), k.Traits().secretOutput, true
 }
 
 // Plan decides about each resource on its own.
@@ -81,7 +81,7 @@ func (h *handlers[C]) Plan(req *provider.PlanRequest) (*provider.Proposal, error
 			p.Identity, state = s.found.Identity, s.found.State
 		}
 		for _, a := range actions {
-			if a.Locks, err = h.kind(s.ID).locks(s.Ref, state); err != nil {
+			if a.Locks, err = h.kind(s.ID).LocksFor(s.Ref, state); err != nil {
 				return nil, err
 			}
 			if a.Params, err = json.Marshal(p); err != nil {

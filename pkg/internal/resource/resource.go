@@ -99,7 +99,7 @@ type handlers[C any] struct {
 func (h *handlers[C]) kind(id string) AnyKind[C] {
 	name := document.Kind(id)
 	for _, k := range h.system.Kinds {
-		if k.traits().name == name {
+		if k.Traits().name == name {
 			return k
 		}
 	}

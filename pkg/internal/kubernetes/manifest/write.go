@@ -65,7 +65,7 @@ func (w *writer) value(value any, indent int, sameLine bool) {
 	case nil:
 		w.WriteString(" null\n")
 	default:
-		fmt.Fprintf(w, " %v\n", v)
+		_, _ = fmt.Fprintf(w, " %v\n", v)
 	}
 }
 
