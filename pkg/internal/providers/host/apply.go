@@ -39,6 +39,9 @@ func (p *Provider) perform(ctx context.Context, req *provider.ApplyRequest, t *t
 		req.Log("the machine does not answer, and goes with its guest")
 		return true, nil
 	}
+	if err := h.rejoin(ctx, req.Log); err != nil {
+		return false, err
+	}
 	s, err := h.ready(ctx, p.lockFor(req.Run, h), req.Log)
 	if err != nil {
 		return false, err

@@ -42,6 +42,10 @@ type host struct {
 	// seen is the last observation. It is nil if the machine was not read.
 	seen atomic.Pointer[sighting]
 
+	// rejoining is done before the first action, and rejoinErr is its outcome.
+	rejoining sync.Once
+	rejoinErr error
+
 	// mu makes starting the agent and taking the lock one step.
 	mu      sync.Mutex
 	session *agentSession

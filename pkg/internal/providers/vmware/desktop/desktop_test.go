@@ -194,6 +194,26 @@ func TestChangesRestartOnlyWhatWasRunning(t *testing.T) {
 	}
 }
 
+func TestAnUnfinishedVMTakesCorrectedCloudInitData(t *testing.T) {
+	f := newFixture(t)
+	mend := f.Break("nogui", 255, "Error: Unknown error")
+	if _, err := f.Apply(t.Context(), f.MustPlan(f.entries(cloned+`, "cloudInit": {"hostname": "wrong"}`), converge)); err == nil {
+		t.Fatal("it started")
+	}
+	mend()
+	f.vmrun("start", "web/web.vmx", "nogui")
+	f.write("../no-tools", "")
+	first := f.Running()["web.vmx"].GuestInfo("metadata")
+
+	f.Refused(f.entries(`, "template": "other.vmx"`), converge, fault.Unsafe, "changing template takes a new guest")
+	f.Converge(f.entries(cloned+`, "cloudInit": {"hostname": "right"}`), converge)
+	instance, _, _ := strings.Cut(first, ",")
+	if second := f.Running()["web.vmx"].GuestInfo("metadata"); !strings.Contains(second, `"right"`) || strings.Contains(second, instance) ||
+		strings.Count(f.read("../log"), "ws clone") != 1 {
+		t.Errorf("it booted with %s, and then with %s", first, second)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	f := newFixture(t)
 	f.fails(`, "template": "nowhere.vmx"`, converge, "template: ")

@@ -81,7 +81,9 @@ stop() {
 	[ "$2" = hard ] || [ ! -e "$state/no-tools" ] || fail "The VMware Tools are not running in the virtual machine: $1"
 	cat "$run/vmx" >"$1" # edits made while it ran are lost
 	mv "$run" "$state/stopping"
+	read -r id <"$state/stopping/id"
 	rm -r "$state/stopping"
+	while grep -qxs "$id" "$state/followed"; do sleep 0.02; done
 }
 
 if [ -s "$state/broken" ]; then

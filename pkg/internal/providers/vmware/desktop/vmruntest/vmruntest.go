@@ -153,12 +153,18 @@ func (h *Host) Running() map[string]Boot {
 }
 
 // Follow calls changed when the VM with this VMX file starts and, with the zero Boot, when it stops.
+// As on a real host, vmrun waits for a stop and not for a boot.
 func (h *Host) Follow(file string, changed func(Boot)) {
 	var last Boot
 	h.t.Cleanup(every(func() {
 		if now := h.Running()[file]; now != last {
 			last = now
-			changed(now)
+			if now.ID != "" {
+				_ = os.WriteFile(h.State+"/followed", []byte(now.ID), 0o644)
+			}
+			if changed(now); now.ID == "" {
+				_ = os.Remove(h.State + "/followed")
+			}
 		}
 	}))
 }
