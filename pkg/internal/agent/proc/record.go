@@ -29,6 +29,44 @@ func Save[T any](path string, value *T) error {
 	return atomicfile.Write(path, append(raw, '\n'), 0o600)
 }
 
+// Slot is room for a file that must be written after a step that cannot be
+// taken back, even if the disk fills meanwhile. A copy-on-write file system does
+// not honour it.
+type Slot[T any] struct{ *atomicfile.File }
+
+// Reserve makes room at path for a value a little longer than like. The caller calls Discard.
+func Reserve[T any](path string, like *T) (Slot[T], error) {
+	raw, err := json.Marshal(like)
+	if err != nil {
+		return Slot[T]{}, err
+	}
+	file, err := atomicfile.Create(path, 0o600)
+	if err != nil {
+		return Slot[T]{}, err
+	}
+	if _, err := file.Write(make([]byte, len(raw)+1024)); err != nil {
+		file.Discard()
+		return Slot[T]{}, err
+	}
+	return Slot[T]{file}, nil
+}
+
+// Save is the package's Save, into the room that was made.
+func (s Slot[T]) Save(value *T) error {
+	raw, err := json.Marshal(record[T]{recordVersion, value})
+	if err != nil {
+		return err
+	}
+	n, err := s.WriteAt(append(raw, '\n'), 0)
+	if err == nil {
+		err = s.Truncate(int64(n))
+	}
+	if err != nil {
+		return err
+	}
+	return s.Commit()
+}
+
 // Load reads what Save wrote. It gives nil if there is no such file.
 func Load[T any](path string) (*T, error) {
 	raw, err := os.ReadFile(path)

@@ -14,7 +14,7 @@ func (f fixture) saved(spec hostspec.Service) *launch {
 	f.must(err)
 	f.must(f.makeDirs(l))
 	f.must(process{f.Supervisor}.prepare(f.t.Context(), l))
-	f.must(l.save())
+	f.must(l.saveAfter(func() error { return nil }))
 	return l
 }
 

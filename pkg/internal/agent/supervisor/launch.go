@@ -70,9 +70,18 @@ func (s *Supervisor) load(n name) (*launch, error) {
 
 func (l *launch) path(file string) string { return filepath.Join(l.Dir, "run", l.Name.String(), file) }
 
-func (l *launch) save() error {
+// saveAfter saves the launch once stop has ended the one before. A full disk is met first, while that still runs.
+func (l *launch) saveAfter(stop func() error) error {
+	slot, err := proc.Reserve(l.path(launchFile), l)
+	if err != nil {
+		return err
+	}
+	defer slot.Discard()
+	if err := stop(); err != nil {
+		return err
+	}
 	l.At, l.Boot = time.Now(), bootID()
-	return proc.Save(l.path(launchFile), l)
+	return slot.Save(l)
 }
 
 func (l *launch) setOutcome(failure string) error {

@@ -40,6 +40,8 @@ type monitor struct {
 	children chan os.Signal
 	ended    string
 	reported bool
+	// result is where a job's outcome will go.
+	result proc.Slot[outcome]
 }
 
 func launchMark(l *launch) string { return "nxd: launch " + l.Invocation + "\n" }
@@ -62,11 +64,9 @@ func supervise(l *launch) error {
 	if err := proc.AdoptOrphans(); err != nil {
 		return err
 	}
-	if l.isJob() {
-		if err := l.handOver(); err != nil {
-			m.log.note("nxd: the job was not started: " + err.Error() + "\n")
-			return err
-		}
+	if err := m.reserve(); err != nil {
+		m.log.note("nxd: not started: " + err.Error() + "\n")
+		return err
 	}
 	defer func() {
 		_ = vault.Open(l.Dir).Conceal(l.Name.String())
@@ -81,11 +81,12 @@ func supervise(l *launch) error {
 			return nil
 		case ctx.Err() != nil:
 			m.log.note("nxd: the job was interrupted\n")
+			m.result.Discard()
 			return nil // with no outcome: it may have done part of its work
 		case l.isJob() && succeeded:
-			return l.setOutcome("")
+			return m.result.Save(&outcome{l.Invocation, ""})
 		case l.isJob():
-			return l.setOutcome(m.ended)
+			return m.result.Save(&outcome{l.Invocation, m.ended})
 		}
 		pause = backoff(pause, time.Since(began))
 		m.log.note(fmt.Sprintf("nxd: %s; starting again in %s\n", m.ended, pause))
@@ -96,11 +97,35 @@ func supervise(l *launch) error {
 	}
 }
 
+// reserve does, before the program runs, all the writing that a full disk could refuse.
+func (m *monitor) reserve() (err error) {
+	if err := m.draftReport(0); err != nil || !m.isJob() {
+		return err
+	}
+	if m.result, err = proc.Reserve(m.path(outcomeFile), &outcome{}); err != nil {
+		return err
+	}
+	if err = m.handOver(); err != nil {
+		m.result.Discard()
+	}
+	return err
+}
+
+// draftReport writes over an earlier draft, which takes no new room.
+func (m *monitor) draftReport(pid int) error {
+	raw, _ := json.Marshal(report{os.Getpid(), pid, m.ended})
+	file, err := os.OpenFile(m.path(reportFile+".new"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	n, err := fmt.Fprintf(file, "%-256s", raw)
+	return errors.Join(err, file.Truncate(int64(n)), file.Close())
+}
+
 // report needs no fsync: it means nothing once the monitor is gone.
 func (m *monitor) report(pid int) {
-	raw, _ := json.Marshal(report{os.Getpid(), pid, m.ended})
 	path := m.path(reportFile)
-	err := os.WriteFile(path+".new", raw, 0o600)
+	err := m.draftReport(pid)
 	if err == nil {
 		err = os.Rename(path+".new", path)
 	}

@@ -49,10 +49,7 @@ func (p process) start(ctx context.Context, l, old *launch) error {
 	if old == nil {
 		old = l
 	}
-	if err := p.remove(ctx, old); err != nil {
-		return err
-	}
-	if err := l.save(); err != nil {
+	if err := l.saveAfter(func() error { return p.remove(ctx, old) }); err != nil {
 		return err
 	}
 	return p.spawn(ctx, l)

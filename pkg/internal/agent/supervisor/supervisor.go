@@ -142,7 +142,10 @@ func (s *Supervisor) Start(ctx context.Context, service Service) error {
 	}
 	err = run.start(ctx, l, old)
 	if err == nil && !l.isJob() {
-		err = l.setOutcome("")
+		// A running daemon shows by itself that it was started, so a full disk need not take it down.
+		if noted := l.setOutcome(""); l.isTimer() {
+			err = noted
+		}
 	}
 	if err == nil {
 		err = s.awaitHealth(ctx, l, true)
