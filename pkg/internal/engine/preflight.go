@@ -176,7 +176,7 @@ func (r *Run) judge(actions []document.Action, resources map[string]document.Res
 		case first >= 0 && unconverged && risk.Rank() > r.Plan.Risk.Rank():
 			refusals = append(refusals, fault.Refusef(fault.RiskExceeded, "the change to %s is %s now, but the plan was approved as %s", id, risk, r.Plan.Risk).
 				Next("plan and approve again"))
-		case first < 0 && resource.WrittenBy == "" && fresh != nil && !unconverged:
+		case first < 0 && resource.WrittenBy == "" && fresh != nil && !unconverged && !r.newlyHeldBack(id, fresh):
 			first = len(chain) // there is no mark to tell who did it, but it is as the plan wants it
 		case first < 0:
 			refusals = append(refusals, fault.Refusef(fault.Stale, "%s has changed since the plan was made%s", id, deployedBy(resource)).
@@ -187,6 +187,15 @@ func (r *Run) judge(actions []document.Action, resources map[string]document.Res
 		}
 	}
 	return abridge(refusals, "resources are not as planned")
+}
+
+// newlyHeldBack tells a resource that needs no work from one that its provider
+// would now leave alone with a warning, such as a domain that has gained records.
+func (r *Run) newlyHeldBack(id string, fresh *document.Plan) bool {
+	return slices.ContainsFunc(fresh.Warnings, func(warning string) bool {
+		names := slices.ContainsFunc(strings.Fields(warning), func(word string) bool { return strings.TrimRight(word, ":,;") == id })
+		return names && !slices.Contains(r.Plan.Warnings, warning)
+	})
 }
 
 func deployedBy(r document.Resource) string {
