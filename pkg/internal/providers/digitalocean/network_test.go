@@ -123,8 +123,10 @@ func TestDomainWithOthersRecordsIsKept(t *testing.T) {
 	f.with(func(c *fake.Cloud) {
 		c.Domains[0].Records = append(c.Domains[0].Records, &fake.Record{ID: 7, Type: "A", Name: "late", Data: "192.0.2.1", TTL: 60})
 	})
-	f.apply(plan)
-	f.check("a record made since the review keeps the domain", func(c *fake.Cloud) bool { return len(c.Domains) == 1 })
+	if _, err := f.Apply(t.Context(), plan); !fault.Is(err, fault.Stale) {
+		t.Errorf("want a refusal as stale, got %v", err)
+	}
+	f.check("a record made since the review stops the plan", func(c *fake.Cloud) bool { return len(c.Domains) == 1 && len(c.Domains[0].Records) == 2 })
 }
 
 func TestKeys(t *testing.T) {
