@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"strings"
@@ -48,7 +49,7 @@ func (d *Document) recognise() (problem string) {
 
 // oversized gives the path of a table that is past the limit, before any memory goes to it.
 func oversized(object []byte) []string {
-	if len(object) < 2*maxEntries {
+	if bytes.Count(object, []byte(",")) < maxEntries {
 		return nil
 	}
 	for member := range canon.Parts(object) {

@@ -44,36 +44,63 @@ func planning(b *testing.B) {
 	r.atMost(12, large.over(small), "%.1f times as long for ten times the entries")
 }
 
-// actions times the least that a real action does: a host durably rewrites one record.
-func actions(b *testing.B) {
-	const count = 1000
-	s, l := newShell(b), lab.New(b)
+const (
+	actionCount    = 1000
+	approveAnyRisk = " | nxd-approve --yes --risk destructive >approved.json"
+)
+
+// forgetting plans actions that do nothing, as terraform_data does: each abandons a machine without contact.
+func forgetting(s *shell) func() {
+	entries, line := map[string]any{}, "nxd-plan deployment.json"
+	for i := range actionCount {
+		entries[fmt.Sprint("machine:m", i)] = map[string]any{"ssh": map[string]string{"host": fmt.Sprintf("m%d.invalid", i), "hostKey": "ssh-ed25519 AAAA"}}
+		line += fmt.Sprint(" --forget m", i)
+	}
+	s.evaluate(entries)
+	return func() { s.run(line + approveAnyRisk) }
+}
+
+// marking plans the least that an action does on a host: to rewrite one record, durably.
+func marking(s *shell) func() {
+	l := lab.New(s.b)
 	s.env = append(s.env, "NXD_SSH_IDENTITY="+l.Identity)
 	host, closure, protect := l.Start("host", lab.Options{}), s.nix.Build(`script "job" ""`), true
 	toggle := func() {
 		protect = !protect
 		entries := map[string]any{"machine:host": map[string]any{"ssh": host.SSH()}}
-		for i := range count {
+		for i := range actionCount {
 			entries[fmt.Sprintf("app:job%d@host", i)] = map[string]any{"closure": closure, "type": "oneshot", "protect": protect}
 		}
 		s.evaluate(entries)
-		s.run("nxd-plan deployment.json | nxd-approve --yes --risk destructive >approved.json")
+		s.run("nxd-plan deployment.json" + approveAnyRisk)
 	}
 	toggle()
 	s.run(apply)
-	s.tofu(count)
+	return toggle
+}
+
+func actions(b *testing.B) {
+	applying := func(name string, runs int, setUp func(*shell) func()) *contender {
+		s := newShell(b)
+		plan := setUp(s)
+		return &contender{name: name, runs: runs, once: func() sample {
+			plan()
+			s.run("rm -rf .nxd/journal .nxd/plans")
+			result := s.time(apply)
+			s.expectActions("result.json", actionCount)
+			return result
+		}}
+	}
+	s := newShell(b)
+	s.tofu(actionCount)
 	s.run("tofu plan -out saved.plan")
-	nxd := &contender{name: "nxd-apply", runs: 3, once: func() sample {
-		toggle()
-		defer s.expectActions("result.json", count)
-		return s.time(apply)
-	}}
-	peer := &contender{name: "tofu apply", runs: 3, once: func() sample {
-		defer s.run("rm terraform.tfstate")
+	peer := &contender{name: "tofu apply", runs: 5, once: func() sample {
+		s.run("rm -f terraform.tfstate")
 		return s.time("tofu apply saved.plan")
 	}}
-	race(nxd, peer)
-	report("actions", "scheduling and journalling 1,000 trivial actions", nxd, peer).
+	nxd, onHost := applying("nxd-apply", 5, forgetting), applying("nxd-apply, on a host", 3, marking)
+	race(nxd, peer, onHost)
+	report("actions", "1,000 actions that do nothing, and 1,000 that each rewrite a record on one host", nxd, peer, onHost).
 		atLeast(3, peer.over(nxd), "%.2f times as fast as OpenTofu")
 }
 

@@ -101,7 +101,7 @@ func (s *shell) wait(cmd *exec.Cmd) {
 	}
 }
 
-// time measures a line. Meanwhile it calls the watchers, fifty times a second.
+// time measures a line. Meanwhile it calls the watchers, twenty times a second.
 func (s *shell) time(line string, watchers ...func()) sample {
 	flush(s.dir)
 	cpuBefore, began := cpuSeconds(), time.Now()
@@ -116,7 +116,7 @@ func (s *shell) time(line string, watchers ...func()) sample {
 				select {
 				case <-done:
 					return
-				case <-time.After(20 * time.Millisecond):
+				case <-time.After(50 * time.Millisecond):
 					watch()
 				}
 			}

@@ -55,13 +55,19 @@ func Next(text []byte, start int) (out []byte, end int, err error) {
 
 // Marshal gives the canonical JSON of a Go value.
 func Marshal(v any) ([]byte, error) {
-	var text bytes.Buffer
+	var text formed
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
-		return nil, err
-	}
-	return Form(text.Bytes())
+	err := encoder.Encode(v)
+	return text, err
+}
+
+// formed takes an encoder's one write, which spares a large document a copy.
+type formed []byte
+
+func (f *formed) Write(text []byte) (n int, err error) {
+	*f, err = Form(text)
+	return len(text), err
 }
 
 // Sum gives "sha256-" and the hexadecimal SHA-256 of the parts, joined.

@@ -103,6 +103,7 @@ func (j *Job) ask(name string, request *provider.PlanRequest, plan *document.Pla
 		return err
 	}
 	seen := make(map[string]bool, len(proposal.Actions))
+	plan.Actions = slices.Grow(plan.Actions, len(proposal.Actions))
 	for _, action := range proposal.Actions {
 		action.ID, action.Provider, action.Needs = action.Resource+"/"+action.Operation, name, []string{}
 		if action.Locks == nil {

@@ -97,6 +97,8 @@ func plan(req *provider.PlanRequest) *planner {
 	}
 	// What stays is planned first, because a rename takes the place of a removal.
 	leaving := slices.Clone(req.Strays)
+	// What does not exist yet will surely need an action.
+	pl.proposal.Actions = slices.Grow(pl.proposal.Actions, max(0, len(req.Entries)-len(req.Resources)))
 	for _, id := range sortedKeys(req.Entries) {
 		if entry := req.Entries[id]; entry.Absent || entry.Release || req.Deployment.Entries[machineOf(id)].Release {
 			leaving = append(leaving, id)
