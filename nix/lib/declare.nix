@@ -88,6 +88,18 @@ let
     readKeys = key: if builtins.isList key then map nxd.readKeys key else if isPath key then builtins.readFile key else key;
     pinned = ssh: ssh // { hostKey = nxd.readKeys ssh.hostKey; } // lib.optionalAttrs (ssh ? jump) { jump = map nxd.pinned ssh.jump; };
 
+    # A `toEntry` that depends on the resources of the same endpoint which the fields
+    # refer to. `named` gives, from the fields, their remote names by kind.
+    afterNamed = resources: named: _: fields:
+      let
+        meant = names: id: r: builtins.elem (if r.name == null then id else r.name) names
+          && (r.provider == null || r.provider == fields.provider or r.provider) && (r.absent != true || fields.absent or false);
+        ids = lib.concatLists (lib.mapAttrsToList
+          (kind: names: map (id: "${kind}:${id}") (builtins.attrNames (lib.filterAttrs (meant names) resources.${kind})))
+          (named fields));
+      in
+      fields // lib.optionalAttrs (ids != [ ]) { dependsOn = fields.dependsOn or [ ] ++ ids; };
+
     # Drops unset options, at every depth.
     prune = x:
       if builtins.isList x then map nxd.prune x

@@ -26,6 +26,8 @@ type route struct {
 	Machine string        `json:"machine"`
 	// Node is the member of a cluster that a guest runs on.
 	Node string `json:"node"`
+	// Nodes are the members of a cluster's endpoint.
+	Nodes map[string]struct{ SSH *hostspec.SSH } `json:"nodes"`
 }
 
 type finder struct {
@@ -116,6 +118,11 @@ func (f *finder) reliedOn(id string) []string {
 	}
 	if r.SSH != nil {
 		names = append(names, hops(r.SSH.Jump)...)
+	}
+	for _, node := range r.Nodes {
+		if node.SSH != nil {
+			names = append(append(names, socket(node.SSH)), keys(node.SSH)...)
+		}
 	}
 	if u, err := url.Parse(r.URL); err == nil && u.Host != "" {
 		names = append(names, hostName(u.Hostname()))

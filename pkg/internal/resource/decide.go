@@ -141,7 +141,7 @@ func (s *situation) create() ([]document.Action, error) {
 		return nil, err
 	}
 	s.warnings = append(s.warnings, d.warnings...)
-	a := s.action(document.Create, s.createRisk, "create %s", s.Name)
+	a := s.action(document.Create, higher(s.createRisk, d.creation), "create %s", s.Name)
 	a.Expect, a.Changes, a.Renews = "", d.shown(), s.installOutputs()
 	if s.Entry.Protect {
 		a.Changes = append(a.Changes, document.Change{Field: "protect", New: "true"})

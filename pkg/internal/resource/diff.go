@@ -26,6 +26,7 @@ type Diff struct {
 
 	mark     *Mark // the resource's present mark, if it is ours
 	markable bool
+	creation document.Risk
 	offers   offers
 	sink     document.Secret
 	changes  []*Change
@@ -229,6 +230,9 @@ func (d *Diff) Stop(err error) {
 		d.err = err
 	}
 }
+
+// RaiseCreation raises the risk of creating the resource, where that depends on its fields.
+func (d *Diff) RaiseCreation(risk document.Risk) { d.creation = higher(d.creation, risk) }
 
 // Warnf adds a warning to the plan.
 func (d *Diff) Warnf(format string, args ...any) {

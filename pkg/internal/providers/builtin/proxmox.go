@@ -1,0 +1,5 @@
+package builtin
+
+import "nxd/pkg/internal/providers/proxmox"
+
+func init() { constructors["proxmox"] = proxmox.New }
