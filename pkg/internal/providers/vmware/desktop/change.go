@@ -70,8 +70,7 @@ func (v vm) save(ctx context.Context) error {
 func setMark(ctx context.Context, c *call) error {
 	v := vmOf(c)
 	if c.Mark == nil {
-		_, err := c.Conn.sh(ctx, `rm "$1"`, path.Join(v.have.Path, recordFile))
-		return err
+		return c.Conn.delete(ctx, `rm "$1"`, path.Join(v.have.Path, recordFile))
 	}
 	v.have.Record.Mark = c.Mark.String()
 	return v.save(ctx)
@@ -220,6 +219,5 @@ func remove(ctx context.Context, c *call) error {
 			return err
 		}
 	}
-	_, err := c.Conn.sh(ctx, removeScript, v.have.Path)
-	return err
+	return c.Conn.delete(ctx, removeScript, v.have.Path)
 }

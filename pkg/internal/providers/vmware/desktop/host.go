@@ -31,6 +31,8 @@ type host struct {
 	product, directory, programs string
 	// cloning is held for a clone, which locks its template.
 	cloning sync.Mutex
+	// deleting keeps files from vanishing under another action's survey.
+	deleting sync.RWMutex
 }
 
 func connect(_ context.Context, e *resource.Endpoint) (*host, error) {
@@ -123,6 +125,14 @@ mv -f "$1.new" "$1"`
 // write replaces a file in one step.
 func (h *host) write(ctx context.Context, path, text string) error {
 	_, err := h.script(ctx, transport.Command{Script: writeScript, Args: []string{path, strconv.Itoa(len(text))}, Stdin: strings.NewReader(text)})
+	return err
+}
+
+// delete runs a script that deletes something of what a survey reads.
+func (h *host) delete(ctx context.Context, script string, args ...string) error {
+	h.deleting.Lock()
+	defer h.deleting.Unlock()
+	_, err := h.script(ctx, transport.Command{Script: script, Args: args, Timeout: copyTimeout})
 	return err
 }
 

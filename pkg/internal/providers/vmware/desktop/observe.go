@@ -47,7 +47,9 @@ func (h *host) survey(ctx context.Context) (all []*directory, err error) {
 	if err != nil {
 		return nil, err
 	}
+	h.deleting.RLock()
 	out, err := h.sh(ctx, surveyScript, append([]string{h.directory}, running...)...)
+	h.deleting.RUnlock()
 	if err != nil {
 		return nil, fault.Failf("reading %s: %w", h.directory, err).Next("check that the directory exists, and that the user can read it")
 	}

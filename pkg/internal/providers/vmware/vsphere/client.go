@@ -199,13 +199,16 @@ func (a *api) read(ctx context.Context, ref moRef, names ...string) (properties,
 type taskError struct{ types.LocalizedMethodFault }
 
 func (e *taskError) Error() string {
-	return plain.Line(strings.TrimSuffix(strings.TrimPrefix(fmt.Sprintf("%T: %s", e.Fault, e.LocalizedMessage), "*types."), ": "))
+	return plain.Line(strings.TrimSuffix(strings.TrimPrefix(fmt.Sprintf("%T: %s", e.Fault(), e.LocalizedMessage), "*types."), ": "))
 }
 
-func failedWith[T types.BaseMethodFault](err error) bool {
-	e, ok := errors.AsType[*taskError](err)
-	if ok {
-		_, ok = e.Fault.(T)
+// Fault is what govmomi's own errors have too.
+func (e *taskError) Fault() types.BaseMethodFault { return e.LocalizedMethodFault.Fault }
+
+func failedWith[T types.BaseMethodFault](err error) (ok bool) {
+	var e interface{ Fault() types.BaseMethodFault }
+	if errors.As(err, &e) {
+		_, ok = e.Fault().(T)
 	}
 	return ok
 }

@@ -61,7 +61,17 @@ func (a *api) candidates(ctx context.Context, uuid string) ([]properties, error)
 	return a.everyVM(ctx)
 }
 
+// list starts again when a VM, anyone's, is deleted while it is being read.
 func list(ctx context.Context, q *resource.Query[*api, spec]) (lives []resource.Live[state], err error) {
+	for range 5 {
+		if lives, err = listOnce(ctx, q); !failedWith[*types.ManagedObjectNotFound](err) {
+			break
+		}
+	}
+	return lives, err
+}
+
+func listOnce(ctx context.Context, q *resource.Query[*api, spec]) (lives []resource.Live[state], err error) {
 	all, err := q.Conn.candidates(ctx, q.Identity)
 	if err != nil {
 		return nil, err

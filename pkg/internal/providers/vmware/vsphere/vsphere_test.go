@@ -9,9 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"nxd/pkg/document"
@@ -218,6 +220,30 @@ func TestEveryPageIsRead(t *testing.T) {
 	if f.must(err); len(all) != pageSize+2 {
 		t.Errorf("found %d VMs", len(all))
 	}
+}
+
+func TestAVMDeletedDuringTheListIsNoFailure(t *testing.T) {
+	f := newFixture(t)
+	f.Converge(f.entries(cloned), converge)
+	var once sync.Once
+	f.Wire.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if _, body := methodOf(r); strings.Contains(string(body), "config.hardware") {
+			once.Do(func() {
+				f.done(f.vm("web").PowerOff(t.Context()))
+				f.done(f.vm("web").Destroy(t.Context()))
+			})
+		}
+		return false
+	})
+	if plan := f.MustPlan(f.entries(cloned), converge); plan.String() != "vsphere-vm:web/create:reversible" {
+		t.Errorf("got %s", plan)
+	}
+}
+
+func TestESXiIsRejected(t *testing.T) {
+	f := newFixture(t)
+	f.model.Map().Get(vim25.ServiceInstance).(*simulator.ServiceInstance).Content.About.ApiType = "HostAgent"
+	f.Refused(f.entries(cloned), converge, "", "cannot clone")
 }
 
 func TestAnEmptyReplyIsAnError(t *testing.T) {

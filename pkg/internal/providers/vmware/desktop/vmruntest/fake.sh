@@ -80,9 +80,9 @@ stop() {
 	[ -e "$run" ] || fail "The virtual machine is not powered on: $1"
 	[ "$2" = hard ] || [ ! -e "$state/no-tools" ] || fail "The VMware Tools are not running in the virtual machine: $1"
 	cat "$run/vmx" >"$1" # edits made while it ran are lost
-	mv "$run" "$state/stopping"
-	read -r id <"$state/stopping/id"
-	rm -r "$state/stopping"
+	mv "$run" "$state/stopping.$$"
+	read -r id <"$state/stopping.$$/id"
+	rm -r "$state/stopping.$$"
 	while grep -qxs "$id" "$state/followed"; do sleep 0.02; done
 }
 
@@ -97,10 +97,9 @@ vmrun)
 	[ "$1" = -T ] && { [ "$2" = ws ] || [ "$2" = fusion ]; } || fail "Unsupported host type"
 	case $3 in
 	list)
-		set -- "$state"/running/*/path
-		[ -e "$1" ] || shift
-		echo "Total running VMs: $#"
-		[ $# -eq 0 ] || cat "$@"
+		paths=$(cat "$state"/running/*/path 2>/dev/null) || :
+		echo "Total running VMs: $(echo "$paths" | grep -c .)"
+		[ -z "$paths" ] || echo "$paths"
 		exit
 		;;
 	listSnapshots)
