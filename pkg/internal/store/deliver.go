@@ -2,15 +2,12 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
 
 	"nxd/pkg/document"
-	"nxd/pkg/internal/delta"
-	"nxd/pkg/internal/store/pack"
 	"nxd/pkg/internal/store/storepath"
 	"nxd/pkg/internal/store/target"
 )
@@ -114,7 +111,7 @@ func (s *Source) attempt(ctx context.Context, t transfer, differences bool) (use
 			if err != nil {
 				return false, err
 			}
-			if smaller.Size < part.Size-part.Size/8 {
+			if saves(smaller.Size, part.Size) {
 				path.Base, part = base.Path, smaller
 			}
 		}
@@ -125,17 +122,6 @@ func (s *Source) attempt(ctx context.Context, t transfer, differences bool) (use
 	}
 	_, err = t.to.ask(ctx, target.Request{Receive: receive}, io.MultiReader(body...), nil)
 	return slices.ContainsFunc(receive.Paths, func(path target.Incoming) bool { return path.Base != "" }), err
-}
-
-// difference is worked out once for all the hosts that hold the same base.
-func (s *Source) difference(ctx context.Context, info storepath.Info, whole Part, signature []byte) (Part, error) {
-	return s.differences.do(fmt.Sprintf("%s %x", partKey(info), sha256.Sum256(signature)), func() (Part, error) {
-		return s.spool.add(ctx, func(w io.Writer) error {
-			return pack.Write(w, func(w io.Writer) error {
-				return pack.Read(whole.Reader(), func(archive io.Reader) error { return delta.Diff(w, signature, archive) })
-			})
-		})
-	})
 }
 
 func count(paths int) string {

@@ -244,3 +244,24 @@ func TestAFailedDifferenceFallsBackToTheWholePath(t *testing.T) {
 		}
 	})
 }
+
+func TestADifferenceIsCompressedOnlyIfItSavesSomething(t *testing.T) {
+	const size = 3 * trialSize
+	for changes, worthwhile := range map[int]bool{800: true, 20_000: false} {
+		nix := testenv.NewStore(t).Use()
+		v1, v2 := nix.Versions(1, size, changes)
+		d, m, source := seal(t, Wanted{Now: []string{v1, v2}}), newMachine(t, false), newSource(t)
+		must(t, m.deploy(d, v1))
+		m.traffic.Store(0)
+		must(t, m.apply(source, "prod", d, Delivery{Need: m.plan(d, "", v2)}))
+		m.holds(d, v2)
+		var staged int64
+		for _, file := range source.spool.all {
+			staged += file.size
+		}
+		sent := m.traffic.Load()
+		if worthwhile && (sent < trialSize || !saves(sent, size)) || !worthwhile && staged > size+size/100 {
+			t.Errorf("with %d changes, %d bytes were compressed and %d sent", changes, staged, sent)
+		}
+	}
+}
