@@ -31,7 +31,7 @@ func (j *Job) Plan(observed *document.Observation) (*document.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(j.checkOutputs(plan.Actions, observed.Resources), j.checkInstalls(plan.Actions), j.checkLeftBehind(plan)); err != nil {
+	if err := errors.Join(j.checkOutputs(plan.Actions, observed.Resources), j.checkInstalls(plan.Actions), j.checkLeftBehind(plan), j.checkReleased(plan.Actions)); err != nil {
 		return nil, err
 	}
 	reliance.AddLocks(j.Deployment, observed.Resources, plan.Actions)
@@ -196,6 +196,24 @@ func (j *Job) checkInstalls(actions []document.Action) error {
 	for _, id := range slices.Concat(j.Intent.Reinstall, j.Intent.Replace) {
 		if !slices.ContainsFunc(actions, func(a document.Action) bool { return a.Resource == id && len(a.Renews) > 0 }) {
 			return fault.Inputf("%s is not a guest that can be reinstalled or replaced", id).Next("select a VM, container, droplet or distribution, or its machine")
+		}
+	}
+	return nil
+}
+
+// checkReleased keeps an entry that is renamed and released at once from being removed under its old id.
+func (j *Job) checkReleased(actions []document.Action) error {
+	released := func(id string) bool { return j.Deployment.Entries[id].Release }
+	renamed := map[string]string{}
+	for id, entry := range j.Deployment.Entries {
+		if entry.MovedFrom != "" && slices.ContainsFunc(j.Lineage(id), released) {
+			renamed[entry.MovedFrom] = id
+		}
+	}
+	for i := range actions {
+		if id := renamed[actions[i].Resource]; id != "" && actions[i].Operation == document.Remove {
+			return fault.Inputf("%s is to be released, but it is still deployed as %s", id, actions[i].Resource).
+				Next("apply the rename first, or release it under its old id")
 		}
 	}
 	return nil
