@@ -21,6 +21,8 @@ func TestActionsLockWhatTheyPassThrough(t *testing.T) {
 		"proxmox:far":      {"url": "https://far.example.org", "dependsOn": ["machine:builder@sha256-0123456789abcdef"]},
 		"proxmox-vm:a":     {"provider": "proxmox:main"},
 		"proxmox-vm:b":     {"provider": "proxmox:far", "node": "gate"},
+		"proxmox:vip":      {"url": "https://vip.example.org", "nodes": {"n1": {"ssh": {"host": "192.0.2.2"}}}},
+		"proxmox-vm:c":     {"provider": "proxmox:vip", "node": "n1"},
 		"site:web@by-key":  {},
 		"site:db@other":    {"build": "machine:builder"}
 	}}`), &d)
@@ -31,7 +33,7 @@ func TestActionsLockWhatTheyPassThrough(t *testing.T) {
 		"machine:gate": "", "machine:builder": "", "machine:other": "",
 		"machine:pve": "gate", "machine:by-key": "gate", "site:web@by-key": "gate",
 		"site:db@other": "builder", "site:stray@builder": "builder",
-		"proxmox-vm:a": "pve", "proxmox-vm:stray": "pve", "machine:vm": "pve", "proxmox-vm:b": "builder gate",
+		"proxmox-vm:a": "pve", "proxmox-vm:stray": "pve", "machine:vm": "pve", "proxmox-vm:b": "builder gate", "proxmox-vm:c": "pve",
 	}
 	var actions []document.Action
 	for id := range want {

@@ -1,7 +1,7 @@
 package proxmox
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -48,7 +48,8 @@ func start(t *testing.T) *fixture {
 	f.pve.Guests[100] = &proxmoxtest.Guest{Type: "qemu", Node: "pve1", Running: true, Config: proxmoxtest.Object{"name": "theirs", "description": "Ask Ops"}}
 	f.pve.Volumes["local:vztmpl/alpine.tar.xz"] = "1G"
 	secrets.Set("s.yaml", "token", proxmoxtest.Secret)
-	// The server gives ids as text, pending values in their own types, and retention counts as text.
+	// The server gives ids and retention counts as text, pending values in their own types,
+	// and no task for a change of configuration that is over at once.
 	wire := conformance.NewWire(t, f.pve, contract.Load(t, "proxmox-ve.json", "/api2/json").
 		Except("nextid: reply", "pending: reply[].value", "reply[].prune-backups.keep", "config: reply: is <nil>"))
 	f.Driver = conformance.NewDriver(t, conformance.System{Provider: "proxmox", New: New, Secrets: secrets, Wire: wire, Snapshot: f.pve.Snapshot})
@@ -168,6 +169,27 @@ func TestInstallModes(t *testing.T) {
 	}
 }
 
+func TestAKilledReinstallResumesAndLeavesNoOldDisk(t *testing.T) {
+	f := start(t)
+	entries := f.entries("vm:web", cloned+`, "disks": {"scsi0": {"size": 8}}`)
+	f.Converge(entries, converge)
+	g, volumes := f.pve.Guests[101], len(f.pve.Volumes)
+	for n, killed := 1, true; killed; n++ {
+		old, plan := g.Config["scsi0"], f.MustPlan(entries, document.Intent{Reinstall: []string{"proxmox-vm:web"}})
+		ctx, kill := context.WithCancel(t.Context())
+		f.Wire.KillAfter(n, kill)
+		_, err := f.Apply(ctx, plan)
+		f.Wire.KillAfter(0, nil)
+		if killed = ctx.Err() != nil; killed {
+			_, err = f.Apply(t.Context(), plan)
+		}
+		kill()
+		if err != nil || g.Config["scsi0"] == old || len(f.pve.Volumes) != volumes || !g.Running || len(f.MustPlan(entries, converge).Actions) > 0 {
+			t.Fatalf("killed after write %d: %v\n%s", n, err, f.pve.Snapshot())
+		}
+	}
+}
+
 func TestWhatCannotBeSeenIsNotAbsent(t *testing.T) {
 	f := start(t)
 	entries := f.entries("vm:web", cloned+`, "vmid": 101`)
@@ -250,8 +272,17 @@ func TestGuestsFirstBootWithTheStagedKey(t *testing.T) {
 	f.Converge(entries, converge)
 	info, err := os.Stat(f.dir + "/snippets/nxd-101-vendor.yaml")
 	must(t, err)
-	if boots != 2 || info.Mode().Perm() != 0o600 || bytes.Contains([]byte(f.pve.Snapshot()), []byte("PRIVATE")) {
+	if boots != 2 || info.Mode().Perm() != 0o600 || strings.Contains(f.pve.Snapshot(), "PRIVATE") {
 		t.Errorf("%d boots, mode %v", boots, info.Mode())
+	}
+
+	// New cloud-init settings make a new instance, which must find the key of today.
+	key, err = hostkey.Generate()
+	must(t, err)
+	f.Secrets.Set("s.yaml", "host", string(key.File()))
+	entries = strings.Replace(entries, `"vmid": 101`, `"vmid": 101, "searchDomain": "example.org", "cores": 2`, 1)
+	if f.Converge(entries, converge); boots != 3 {
+		t.Errorf("%d boots", boots)
 	}
 	if f.Converge(entries, destroy); f.pve.Snapshot() != before {
 		t.Fatal(f.pve.Snapshot())
