@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"nxd/pkg/document"
@@ -12,6 +13,7 @@ import (
 	"nxd/pkg/internal/draft"
 	"nxd/pkg/internal/fault"
 	"nxd/pkg/internal/hostspec"
+	"nxd/pkg/internal/nixeval"
 	"nxd/pkg/internal/scope"
 	"nxd/pkg/internal/seal"
 	"nxd/pkg/internal/secrets/sealed"
@@ -42,6 +44,7 @@ func (s *sealer) seal(ctx context.Context, selectors []string) (*document.Deploy
 	if d.Paths, err = s.build(ctx, d, graph); err != nil {
 		return nil, err
 	}
+	s.checkCommands(d, graph)
 	if d.SecretFiles, err = secrets.Keep(s.env.State); err != nil {
 		return nil, err
 	}
@@ -85,6 +88,31 @@ func (s *sealer) checkNames(ids []string) error {
 		}
 	}
 	return nil
+}
+
+// checkCommands warns of a service whose closure lacks the program to run, which
+// its host would otherwise be the first to find.
+func (s *sealer) checkCommands(d *document.Deployment, graph *seal.Graph) {
+	checked := map[[2]string]bool{}
+	for _, id := range graph.Order {
+		var service struct {
+			Closure string
+			Command []string
+		}
+		if document.Kind(id) != "service" || d.Entries[id].Decode(&service) != nil {
+			continue
+		}
+		launch := [2]string{service.Closure, append(service.Command, "")[0]}
+		// Links in a closure lead nowhere unless the store is in its usual place.
+		readable := d.Paths[service.Closure].NarHash != "" && nixeval.OnDisk(service.Closure) == service.Closure
+		if checked[launch] || !readable || filepath.IsAbs(launch[1]) {
+			continue
+		}
+		checked[launch] = true
+		if _, err := (hostspec.Service{Closure: service.Closure, Command: service.Command}).Argv(); err != nil {
+			s.Warn(fmt.Sprintf("%s cannot start: %v; %s", id, err, fault.Of(err).Step))
+		}
+	}
 }
 
 func (s *sealer) checkBuilders() error {

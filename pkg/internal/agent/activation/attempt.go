@@ -174,11 +174,11 @@ func Start(ctx context.Context, host supervisor.Config, id string, order Order, 
 	if last != nil && last.Plan == order.Plan && (!last.Phase.Final() || last.Phase == Confirmed && now.Has(order.System, order.Mode)) {
 		return last.Progress, nil
 	}
-	if real, _ := resolve(order.System); real != order.System || !proc.Executable(switcher(real)) {
+	if real, _ := resolve(order.System); real != order.System || !hostspec.Executable(switcher(real)) {
 		return Progress{}, fault.Failf("system: %s is not a NixOS system: a directory with bin/switch-to-configuration", order.System).
 			Next("give a configuration's config.system.build.toplevel")
 	}
-	if !proc.Executable(switcher(now.Current)) {
+	if !hostspec.Executable(switcher(now.Current)) {
 		return Progress{}, fault.Refusef(fault.Unsafe, "the running system %s cannot be activated, so there would be no way back", now.Current).
 			Next("switch the host once by hand")
 	}

@@ -168,7 +168,7 @@ func locate(name, closure string) (string, error) {
 	}
 	if closure != "" {
 		for _, path := range []string{filepath.Join(closure, name), filepath.Join(closure, "bin", name)} {
-			if proc.Executable(path) {
+			if hostspec.Executable(path) {
 				return path, nil
 			}
 		}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"nxd/pkg/internal/hostspec"
 )
 
 // SystemPath finds the host's programs on NixOS and on other distributions.
@@ -19,22 +21,16 @@ const SystemPath = "/run/wrappers/bin:/run/current-system/sw/bin:/usr/local/sbin
 
 // Find locates a tool. The PATH that sshd or sudo gives often lacks it.
 func Find(name string) (string, error) {
-	if filepath.IsAbs(name) && Executable(name) {
+	if filepath.IsAbs(name) && hostspec.Executable(name) {
 		return name, nil
 	}
 	search := os.Getenv("PATH") + ":" + SystemPath + ":/nix/var/nix/profiles/default/bin"
 	for _, dir := range filepath.SplitList(search) {
-		if path := filepath.Join(dir, name); filepath.IsAbs(path) && Executable(path) {
+		if path := filepath.Join(dir, name); filepath.IsAbs(path) && hostspec.Executable(path) {
 			return path, nil
 		}
 	}
 	return "", fmt.Errorf("%s is not installed on the host: %w", name, exec.ErrNotFound)
-}
-
-// Executable reports whether path is a file that someone may run.
-func Executable(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // Run runs a tool and gives its output. An error holds what the tool said.

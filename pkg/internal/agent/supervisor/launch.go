@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -180,34 +179,4 @@ func assignments(env map[string]string) []string {
 		list = append(list, variable+"="+env[variable])
 	}
 	return list
-}
-
-// resolveCommand gives the argument list, with an absolute program that exists.
-func resolveCommand(spec hostspec.Service) ([]string, error) {
-	if len(spec.Command) > 0 {
-		argv := slices.Clone(spec.Command)
-		if !filepath.IsAbs(argv[0]) {
-			argv[0] = filepath.Join(spec.Closure, argv[0])
-		}
-		if !proc.Executable(argv[0]) {
-			return nil, fault.Failf("command: %s is not a program", argv[0]).Next("name one relative to the closure, like bin/server")
-		}
-		return argv, nil
-	}
-	if proc.Executable(spec.Closure) {
-		return []string{spec.Closure}, nil
-	}
-	bin := filepath.Join(spec.Closure, "bin")
-	entries, _ := os.ReadDir(bin)
-	var programs []string
-	for _, entry := range entries {
-		// Nix's wrappers leave the real program beside them, hidden.
-		if !strings.HasPrefix(entry.Name(), ".") && proc.Executable(filepath.Join(bin, entry.Name())) {
-			programs = append(programs, entry.Name())
-		}
-	}
-	if len(programs) != 1 {
-		return nil, fault.Failf("command: %s has %d programs %.200v", bin, len(programs), fmt.Sprint(programs)).Next("set command to the one to run")
-	}
-	return []string{filepath.Join(bin, programs[0])}, nil
 }

@@ -175,7 +175,7 @@ func (s *Supervisor) newLaunch(service Service) (*launch, error) {
 			return nil, fmt.Errorf("secret %s: no value was sent", secret)
 		}
 	}
-	l.Argv, err = resolveCommand(service.Spec)
+	l.Argv, err = service.Spec.Argv()
 	return l, err
 }
 
