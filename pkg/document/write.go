@@ -20,19 +20,17 @@ var leading = []string{"format", "name", "run", "digest", "risk"}
 // layOut writes a container one part to a line. In a document's own object, and
 // in the deployment inside one, containers are laid out in turn.
 func layOut(out, container []byte, newline string, isDocument bool) []byte {
-	parts := slices.Collect(canon.Parts(container))
-	if len(parts) == 0 {
-		return append(out, container...)
-	}
+	parts, start := canon.Parts(container), len(out)
 	if isDocument {
-		slices.SortStableFunc(parts, func(a, b canon.Part) int {
+		parts = slices.Values(slices.SortedStableFunc(parts, func(a, b canon.Part) int {
 			// As unsigned, the -1 of any other field sorts last.
 			return cmp.Compare(uint(slices.Index(leading, a.Name())), uint(slices.Index(leading, b.Name())))
-		})
+		}))
 	}
-	out = append(out, container[0])
-	for i, part := range parts {
-		if i > 0 {
+	for part := range parts {
+		if len(out) == start {
+			out = append(out, container[0])
+		} else {
 			out = append(out, ',')
 		}
 		out = append(append(out, newline...), "  "...)
@@ -44,6 +42,9 @@ func layOut(out, container []byte, newline string, isDocument bool) []byte {
 		} else {
 			out = append(out, part.Value...)
 		}
+	}
+	if len(out) == start {
+		return append(out, container...)
 	}
 	return append(append(out, newline...), container[len(container)-1])
 }

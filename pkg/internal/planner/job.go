@@ -32,7 +32,13 @@ func (j *Job) InScope() []string {
 }
 
 // Parent gives the machine or endpoint that id lives on, or "".
-func (j *Job) Parent(id string) string { return document.Parent(id, j.Deployment.Entries[id]) }
+func (j *Job) Parent(id string) string {
+	// A service's id names its machine, which spares a large deployment a lookup.
+	if machine := document.Parent(id, document.Entry{}); machine != "" {
+		return machine
+	}
+	return j.Deployment.Entries[id].Provider
+}
 
 // Lineage gives id, its parent, and so on up.
 func (j *Job) Lineage(id string) []string {
@@ -166,6 +172,9 @@ func (j *Job) awaited() map[string]bool {
 // Needed gives ids with the entries that must be read for their sake: the
 // producers of the outputs that they, or their parents, take.
 func (j *Job) Needed(ids []string) []string {
+	if slices.Equal(ids, j.Graph.Order) {
+		return slices.Clone(ids)
+	}
 	needed, seen := make(map[string]bool, len(ids)), make(map[string]bool, len(ids))
 	for queue := slices.Clone(ids); len(queue) > 0; queue = queue[1:] {
 		needed[queue[0]] = true
