@@ -8,6 +8,7 @@ package document
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"nxd/pkg/internal/canon"
 )
@@ -62,13 +63,21 @@ func New(value any) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("write a document: %w", err)
 	}
+	// The placeholder has a digest's shape, so hashing and checking can go side by side.
+	var hashing sync.WaitGroup
+	var placeholder canon.Part
 	if isPlan {
-		plan.Digest = canon.SumWithout(text, "digest")
-		placeholder, _ := canon.Find(text, "digest")
-		copy(placeholder.Value[1:], plan.Digest)
+		hashing.Go(func() {
+			plan.Digest = canon.SumWithout(text, "digest")
+			placeholder, _ = canon.Find(text, "digest")
+		})
 	}
 	d := &Document{Value: value, canonical: text}
-	if problems := d.check(); len(problems) > 0 {
+	problems := d.check()
+	if hashing.Wait(); isPlan {
+		copy(placeholder.Value[1:], plan.Digest)
+	}
+	if len(problems) > 0 {
 		return nil, fmt.Errorf("the %s to be written is not valid: %s", noun(d.Format), problems[0])
 	}
 	return d, nil

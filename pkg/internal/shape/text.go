@@ -1,7 +1,10 @@
 package shape
 
 import (
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -98,6 +101,9 @@ func acceptsObject(s *jsonschema.Schema, text []byte) bool {
 }
 
 func acceptsArray(s *jsonschema.Schema, text []byte) bool {
+	if len(text) > 64<<10 && s.Items2020 != nil {
+		return acceptsMany(s, slices.Collect(canon.Parts(text)))
+	}
 	items := 0
 	for part := range canon.Parts(text) {
 		if items++; s.Items2020 != nil && !accepts(s.Items2020, part.Value) {
@@ -105,4 +111,19 @@ func acceptsArray(s *jsonschema.Schema, text []byte) bool {
 		}
 	}
 	return items >= s.MinItems
+}
+
+// acceptsMany shares a long array among the processors.
+func acceptsMany(s *jsonschema.Schema, items []canon.Part) bool {
+	var refused atomic.Bool
+	var workers sync.WaitGroup
+	for share := range slices.Chunk(items, len(items)/runtime.GOMAXPROCS(0)+1) {
+		workers.Go(func() {
+			if slices.ContainsFunc(share, func(item canon.Part) bool { return !accepts(s.Items2020, item.Value) }) {
+				refused.Store(true)
+			}
+		})
+	}
+	workers.Wait()
+	return !refused.Load() && len(items) >= s.MinItems
 }

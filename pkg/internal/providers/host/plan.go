@@ -215,8 +215,10 @@ func rootsOf(entry json.RawMessage) ([]string, error) {
 		return nil, nil
 	}
 	err := json.Unmarshal(entry, &named)
-	return slices.DeleteFunc(append(named.ExtraPaths, named.Closure, named.System), func(path string) bool { return path == "" }), err
+	return given(append(named.ExtraPaths, named.Closure, named.System)...), err
 }
+
+func given(paths ...string) []string { return without(paths, []string{""}) }
 
 // runtimeClosure gives what the roots need in order to run.
 func runtimeClosure(table store.Table, roots []string) []string {
@@ -224,10 +226,9 @@ func runtimeClosure(table store.Table, roots []string) []string {
 }
 
 // deliver gives an action the store paths that its entry needs, and says how they differ from those deployed.
-func (pl *planner) deliver(a *proposed, at *site, entry document.Entry, build string, old *state) error {
-	roots, err := rootsOf(entry.Fields)
-	if err != nil || len(roots) == 0 {
-		return err
+func (pl *planner) deliver(a *proposed, at *site, roots []string, build string, old *state) error {
+	if len(roots) == 0 {
+		return nil
 	}
 	table := pl.Deployment.Paths
 	a.Store = store.Plan(table, roots, build, at.state.Host.Held)

@@ -73,7 +73,7 @@ func (pl *planner) machine(id string, at *site, st *state) (*proposed, error) {
 	if err := checkHost(spec, at.state.Host); err != nil {
 		return nil, err
 	}
-	return a, pl.deliver(a, at, entry, spec.Build, st)
+	return a, pl.deliver(a, at, given(spec.System), spec.Build, st)
 }
 
 func validateMachine(spec *hostspec.Machine) error {

@@ -86,7 +86,7 @@ func (pl *planner) service(id string, at *site, st *state) (*proposed, error) {
 	if err := checkHost(&at.spec, at.state.Host); err != nil {
 		return nil, about(at.id, err)
 	}
-	return a, pl.deliver(a, at, entry, cmp.Or(spec.Build, at.spec.Build), old)
+	return a, pl.deliver(a, at, given(append(spec.ExtraPaths, spec.Closure)...), cmp.Or(spec.Build, at.spec.Build), old)
 }
 
 // ripple records an entry whose own content is the same, and restarts nothing.
