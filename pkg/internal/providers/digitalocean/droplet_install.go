@@ -86,7 +86,7 @@ func prepareDroplet(ctx context.Context, c *dropletCall) error {
 	if c.Want.HostKey == nil || !slices.Contains(c.Action.Renews, "instance") {
 		return nil
 	}
-	_, err := bootstrap.Load(ctx, c.Session, c.Env.Subject, c.ID, *c.Want.HostKey)
+	_, err := bootstrap.Load(ctx, c.Session, c.Subject, c.ID, *c.Want.HostKey)
 	return err
 }
 
@@ -95,7 +95,7 @@ func stagedTrust(ctx context.Context, c *dropletCall) (*bootstrap.Trust, error) 
 	if c.Want.HostKey == nil {
 		return nil, nil
 	}
-	trust, err := bootstrap.Load(ctx, c.Session, c.Env.Subject, c.ID, *c.Want.HostKey)
+	trust, err := bootstrap.Load(ctx, c.Session, c.Subject, c.ID, *c.Want.HostKey)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func createDroplet(ctx context.Context, c *dropletCall) error {
 
 	var memo dropletMemo
 	if want.HostKey != nil {
-		trust, err := bootstrap.Load(ctx, c.Session, c.Env.Subject, c.ID, *want.HostKey)
+		trust, err := bootstrap.Load(ctx, c.Session, c.Subject, c.ID, *want.HostKey)
 		if err != nil {
 			return err
 		}

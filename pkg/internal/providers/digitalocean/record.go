@@ -197,7 +197,7 @@ func checkMachines(d *resource.Diff, key setKey) {
 
 // writeRecords edits records before it adds or deletes any, so the name never stops resolving.
 func writeRecords(ctx context.Context, c *recordCall) error {
-	key := c.Want.key(c.Env.Subject, c.ID)
+	key := c.Want.key(c.Subject, c.ID)
 	want, err := c.Want.resolve(c.Env, key)
 	if err != nil {
 		return err

@@ -109,7 +109,7 @@ func TestConformance(t *testing.T) {
 	s := f.System
 	s.Entries = f.entries(cloned + `, "cloudInit": {}`)
 	s.Updated = f.entries(cloned + `, "cloudInit": {}, "memory": 2048, "systemDisk": 10, "disks": {"scsi0:1": 5}`)
-	s.Snapshot, s.KillAfter = f.snapshot, f.Host.KillAfter
+	s.Snapshot, s.KillAfter = f.snapshot, f.KillAfter
 	s.Drift = func() { f.write("web/web.vmx", strings.Replace(f.read("web/web.vmx"), `"2048"`, `"512"`, 1)) }
 	s.Obstruct = func() func() {
 		f.write("WEB.vmwarevm/theirs.vmx", `guestOS = "other"`)
