@@ -88,6 +88,12 @@ let
     readKeys = key: if builtins.isList key then map nxd.readKeys key else if isPath key then builtins.readFile key else key;
     pinned = ssh: ssh // { hostKey = nxd.readKeys ssh.hostKey; } // lib.optionalAttrs (ssh ? jump) { jump = map nxd.pinned ssh.jump; };
 
+    # How many backups to keep, as both Proxmox products count them.
+    retention = nxd.record (
+      { last = nxd.optional types.int "How many of the latest backups."; }
+      // lib.genAttrs [ "hourly" "daily" "weekly" "monthly" "yearly" ] (period: nxd.optional types.int "How many ${period} backups.")
+    );
+
     # A `toEntry` that depends on the resources of the same endpoint which the fields
     # refer to. `named` gives, from the fields, their remote names by kind.
     afterNamed = resources: named: _: fields:

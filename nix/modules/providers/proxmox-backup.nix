@@ -40,14 +40,7 @@ in
         schedule = required types.str "When it runs, such as `daily`.";
         namespace = optional types.str "The local namespace.";
         maxDepth = optional types.int "How many levels of namespaces below it are included.";
-        keep = required (nxd.record {
-          last = optional types.int "How many of the latest backups.";
-          hourly = optional types.int "How many hourly backups.";
-          daily = optional types.int "How many daily backups.";
-          weekly = optional types.int "How many weekly backups.";
-          monthly = optional types.int "How many monthly backups.";
-          yearly = optional types.int "How many yearly backups.";
-        }) "The whole retention policy. Other backups are deleted.";
+        keep = required nxd.retention "The whole retention policy. Other backups are deleted.";
         disable = optional types.bool "Whether it is switched off.";
       };
       toEntry = job;

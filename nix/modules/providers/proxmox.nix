@@ -178,14 +178,7 @@ in
         enable = optional types.bool "Whether it runs.";
         repeatMissed = optional types.bool "Whether a missed run is made up.";
         notesTemplate = optional types.str "The notes of each backup.";
-        keep = optional (nxd.record {
-          last = optional types.int "How many of the latest backups.";
-          hourly = optional types.int "How many hourly backups.";
-          daily = optional types.int "How many daily backups.";
-          weekly = optional types.int "How many weekly backups.";
-          monthly = optional types.int "How many monthly backups.";
-          yearly = optional types.int "How many yearly backups.";
-        }) "The whole retention policy. Other backups are deleted.";
+        keep = optional nxd.retention "The whole retention policy. Other backups are deleted.";
       };
       toEntry = after (f: { proxmox-storage = [ f.storage ]; proxmox-pool = [ f.pool or null ]; });
     })
