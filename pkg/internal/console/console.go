@@ -62,7 +62,7 @@ func (c *Console) Live() bool { return c.live }
 type Event struct {
 	Time    string `json:"time"`
 	Command string `json:"command"`
-	// Event is info, debug, warning, error, started, log or finished.
+	// Event is info, warning, error, started, log or finished.
 	Event    string  `json:"event"`
 	Message  string  `json:"message,omitempty"`
 	Run      string  `json:"run,omitempty"`
@@ -106,11 +106,6 @@ func indent(text string) string {
 // Infof says what is happening, unless --quiet.
 func (c *Console) Infof(format string, args ...any) {
 	c.say("info", "", !c.Quiet, fmt.Sprintf(format, args...))
-}
-
-// Debugf says it only under --verbose.
-func (c *Console) Debugf(format string, args ...any) {
-	c.say("debug", "", c.Verbose, fmt.Sprintf(format, args...))
 }
 
 // Warn is always shown.

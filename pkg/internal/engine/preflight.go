@@ -108,10 +108,12 @@ func (r *Run) settleUnreachable(observed *document.Observation) ([]document.Acti
 	var readable []document.Action
 	for _, action := range r.Plan.Actions {
 		hidden := cmp.Or(e.unread(observed, action.Resource), e.unreadStray(observed, &action))
+		if hidden == "" {
+			readable = append(readable, action)
+			continue
+		}
 		why := fmt.Sprintf("%s is out of reach: %s", hidden, observed.Unreachable[hidden])
 		switch guest := e.Guest(hidden); {
-		case hidden == "":
-			readable = append(readable, action)
 		case acting[guest] && e.unread(observed, guest) == "":
 			// It may be booting or gone by this plan's own doing. Its provider waits, and checks then.
 		case r.SkipUnreachable, e.behindExternal(observed, hidden):
